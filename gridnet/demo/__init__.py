@@ -1,0 +1,1 @@
+"""`gridnet demo`, and the N-Queens solver that it runs."""
