@@ -6,6 +6,7 @@ of the borders is enough. Queens placed first also prune every row of the search
 
 import functools
 import itertools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ def borders(n: int) -> Table:
     last = n - 1
     top, bottom, left, right = np.ix_(*[np.arange(n)] * 4)
     peaceful = np.ones((n,) * 4, dtype=bool)
-    queens = [(0, top), (last, bottom), (left, 0), (right, last)]
+    queens: list[tuple[Any, Any]] = [(0, top), (last, bottom), (left, 0), (right, last)]
     for (row, column), (other_row, other_column) in itertools.combinations(queens, 2):
         down, across = np.abs(row - other_row), np.abs(column - other_column)
         same = (down == 0) & (across == 0)
@@ -36,10 +37,12 @@ def borders(n: int) -> Table:
     ranks = np.array([_rank(n, *image) for image in images])
     unchanged = ranks == _rank(n, *edges)
     chosen = ranks.min(axis=0) == _rank(n, *edges)
-    return np.column_stack([*edges, 8 // unchanged.sum(axis=0)])[chosen].astype(np.int64)
+    table: Table = np.column_stack([*edges, 8 // unchanged.sum(axis=0)])[chosen]
+    return table
 
 
 def _rank(n: int, top: Table, bottom: Table, left: Table, right: Table) -> Table:
     """Orders a class. A top queen near the middle and a bottom one near a corner give the smallest search."""
     lean = np.abs(2 * top - n + 1) - np.abs(2 * bottom - n + 1)
-    return (((lean * n + top) * n + bottom) * n + left) * n + right
+    rank: Table = (((lean * n + top) * n + bottom) * n + left) * n + right
+    return rank

@@ -6,6 +6,8 @@ side by side and the four masks `FIELD` apart. The step has no branch: it stores
 keeping first, and moves the end of the list only past them.
 """
 
+# mypy: disable-error-code="no-untyped-call"
+
 from collections.abc import Callable
 from typing import Any
 
@@ -94,8 +96,7 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     return context.make_tuple(builder, signature.return_type, [parents_end, children_end])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def advance(
+def _advance(
     _: Any, boards: Any, start: Any, stop: Any, parents_end: Any, children_end: Any, gap: Any, allowed: Any
 ) -> Any:
     """Puts one more queen on each of up to `LANES` boards in `boards[start:stop]`.
@@ -105,3 +106,6 @@ def advance(
     is fully attacked. Returns both new ends.
     """
     return types.UniTuple(types.int64, 2)(boards, *[types.int64] * 6), _generate
+
+
+advance: Callable[..., tuple[int, int]] = intrinsic(_advance)

@@ -1,0 +1,49 @@
+"""Starting a run from an ordinary script or notebook."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import trio
+
+from gridnet.steal.errors import StealError
+from gridnet.steal.master import Outcome, compute
+from gridnet.steal.scheduler import current
+
+T = TypeVar("T")
+
+
+def run(
+    function: Callable[..., T],
+    /,
+    *args: object,
+    pool: str | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> T:
+    """Returns `function(*args)`, computed by workers that steal what it spawns.
+
+    Without `pool`, it starts `workers` processes on this machine, one per core by default. With it, it
+    uses that pool's workers, plus `workers` local ones. The other options are those of `compute`.
+    """
+    return measure(function, *args, pool=pool, workers=workers, **options).value
+
+
+def measure(
+    function: Callable[..., T],
+    /,
+    *args: object,
+    pool: str | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> Outcome[T]:
+    """Like `run`, but gives the run's statistics along with its value."""
+    from gridnet.local import open_pool  # Workers import this module too, and need no router's code.
+
+    if hasattr(current, "stack"):
+        raise StealError("a job cannot start a run of its own: use spawn()")
+
+    async def main() -> Outcome[T]:
+        async with open_pool(pool, workers=workers) as members:
+            return await compute(members, function, *args, **options)
+
+    return trio.run(main)

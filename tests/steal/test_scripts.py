@@ -1,0 +1,55 @@
+"""Whole programs, as users write them."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments, **options):
+    return subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, timeout=120, **options
+    )
+
+
+def test_the_first_program_in_the_manual():
+    program = re.search(r"```python\n(.*?)```", (ROOT / "docs/steal.md").read_text(), re.DOTALL)[1]
+    result = python("-c", program)
+    assert (result.stdout, result.stderr) == ("832040\n", "")
+
+
+def test_the_queens_example():
+    assert python(ROOT / "examples/queens.py", "10").stdout == "724\n"
+
+
+def test_the_knapsack_example_agrees_with_dynamic_programming():
+    example = runpy.run_path(ROOT / "examples/knapsack.py")
+    items, capacity = example["ITEMS"], example["CAPACITY"]
+    best = [0] * (capacity + 1)
+    for weight, value in items:
+        best[weight:] = [
+            max(without, rest + value) for without, rest in zip(best[weight:], best, strict=False)
+        ]
+
+    value, *load = map(int, re.findall(r"\d+", python(ROOT / "examples/knapsack.py").stdout.splitlines()[0]))
+    assert value == best[capacity] == sum(items[index][1] for index in load)
+    assert sum(items[index][0] for index in load) <= capacity
+
+
+def test_a_script_with_a_module_beside_it_shows_the_failing_line(tmp_path):
+    (tmp_path / "helper.py").write_text("def invert(x):\n    return 1 / x\n")
+    (tmp_path / "script.py").write_text(
+        "import helper\nfrom gridnet import steal\n"
+        "steal.run(lambda: steal.sync(*[steal.spawn(helper.invert, x) for x in (2, 1, 0)]), workers=1)\n"
+    )
+    errors = python(tmp_path / "script.py", cwd="/").stderr
+    assert "return 1 / x" in errors
+    assert errors.endswith("\nZeroDivisionError: division by zero\n")
+
+
+def test_a_run_from_inside_an_asyncio_loop_as_in_a_notebook():
+    cell = "import asyncio\nfrom gridnet import steal\nasync def cell(): print(steal.run(lambda: 7))\n"
+    assert python("-c", cell + "asyncio.run(cell())").stdout == "7\n"

@@ -1,0 +1,83 @@
+"""Simulations in the lab, with leaves that sleep and a site's workers sharing a few processes.
+
+Cluster-aware against plain random stealing, with 50 ms between sites; and 960 workers at five sites.
+Efficiency is the leaves' time over workers times the length of the run.
+"""
+
+import argparse
+import math
+import statistics
+import subprocess
+import tempfile
+from contextlib import contextmanager
+
+from gridnet.lab import Lab
+from gridnet.local import open_pool
+from tools.benchmarks.steal_simulation import host_command, simulate
+
+GRID5000 = {"orsay": 424, "bordeaux": 92, "rennes-opteron": 120, "rennes-xeon": 128, "sophia": 196}
+PER_PROCESS = 64
+
+
+@contextmanager
+def open_sites(sizes, round_trip):
+    """A router at each site, and the workers. Yields the master's host, which is at the first site."""
+    with Lab() as lab, tempfile.TemporaryDirectory() as home:
+        lab.env["GRIDNET_HOME"] = home
+        hosts = [lab.site(name, delay=round_trip / 4).host(f"{name}-nodes") for name in sizes]
+        hosts[0].run("gridnet init")
+        for host, name in zip(hosts, sizes, strict=True):
+            role = "--nameserver" if host is hosts[0] else f"--peer {hosts[0].address}:17878"
+            host.popen(
+                f"gridnet router --name {name} {role}", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
+            host.wait_for_port(17878)
+            host.env["GRIDNET_ROUTERS"] = f"{host.address}:17878"
+        for host, (name, size) in zip(hosts, sizes.items(), strict=True):
+            processes = math.ceil(size / PER_PROCESS)
+            for process in range(processes):
+                count = len(range(process, size, processes))
+                host.popen(host_command("sites", name, count), stdout=subprocess.DEVNULL)
+        yield hosts[0]
+
+
+async def master(workers, seconds, leaf, modes):
+    results = []
+    async with open_pool("sites", max_connections=2 * workers, timeout=120) as pool:
+        await pool.wait_for(workers + 1)
+        for cluster_aware in modes:
+            useful, run = await simulate(
+                pool, int(workers * seconds / leaf), leaf, cluster_aware=cluster_aware
+            )
+            results.append((useful / (workers * run.seconds), run))
+    return results
+
+
+def cluster_awareness():
+    with open_sites(dict.fromkeys("abcd", 8), round_trip=0.05) as host:
+        results = host.call(master, 32, 3, 0.02, [True, False] * 7, timeout=600)
+    for name, runs in (("cluster-aware", results[::2]), ("plain random", results[1::2])):
+        print(
+            f"{name}: {statistics.median(efficiency for efficiency, _ in runs):.1%} efficient,"
+            f" {statistics.median(run.total.wide_area_messages for _, run in runs):,.0f} wide-area messages"
+        )
+    print("(32 workers at four sites, 50 ms round trip, 3 s of work each; target: cluster-aware wins)")
+
+
+def scale(seconds, leaf):
+    with open_sites(GRID5000, round_trip=0.01) as host:
+        [(efficiency, run)] = host.call(master, 960, seconds, leaf, [True], timeout=600 + 2 * seconds)
+    print(run)
+    print(f"simulation, {leaf} s leaves, {run.seconds:.1f} s: {efficiency:.1%} efficient (target 95%)")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["awareness", "scale"])
+    parser.add_argument("--seconds", type=float, default=120, help="work for each of the 960 workers")
+    parser.add_argument("--leaf", type=float, default=0.6, help="mean seconds per leaf")
+    options = parser.parse_args()
+    if options.only != "scale":
+        cluster_awareness()
+    if options.only != "awareness":
+        scale(options.seconds, options.leaf)
