@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from gridnet.errors import SettingsError
+
 NAME_PATTERN = r"^[a-z0-9_][a-z0-9_.-]{0,127}\Z"
 MAX_PORT = 65535
+ROUTER_PORT = 17878
 
 
 class Method(StrEnum):
@@ -33,13 +36,15 @@ class Outcome(StrEnum):
 def checked_name(name: str) -> str:
     """Return a node's name as the grid spells it: like a host name, it ignores letter case."""
     if not re.match(NAME_PATTERN, name.lower()):
-        raise ValueError(f"{name[:200]!r} is not a usable name: use 1 to 128 letters, digits, '.', '-' or '_'")
+        raise SettingsError(
+            f"{name[:200]!r} is not a usable name: use 1 to 128 letters, digits, '.', '-' or '_'"
+        )
     return name.lower()
 
 
 def checked_port(port: int | str) -> int:
     if not re.fullmatch("[0-9]{1,5}", str(port)) or int(port) > MAX_PORT:
-        raise ValueError(f"{port!r} is not a port: use a number from 0 to {MAX_PORT}")
+        raise SettingsError(f"{port!r} is not a port: use a number from 0 to {MAX_PORT}")
     return int(port)
 
 
@@ -55,7 +60,7 @@ class Endpoint(NamedTuple):
         match = re.fullmatch(r"(?:\[([^\s\]]+)\]|([\w.-]*))(?::(\w+))?", text.strip())
         port = match and (match[3] or default_port)
         if not match or port is None:
-            raise ValueError(f"{text!r} is not an address: write HOST:PORT, or [IPV6]:PORT")
+            raise SettingsError(f"{text!r} is not an address: write HOST:PORT, or [IPV6]:PORT")
         return cls(match[1] or match[2], checked_port(port))
 
     def __str__(self) -> str:
@@ -78,10 +83,13 @@ class Address:
         node, _, listed = text.strip().partition("@")
         name, colon, port = node.partition(":")
         if not colon:
-            raise ValueError(f"{text!r} names no port: give one, or pass str(listener.address)")
+            raise SettingsError(f"{text!r} names no port: give one, or pass str(listener.address)")
         endpoints = tuple(Endpoint.parse(each) for each in listed.split(",") if each)
-        for endpoint in endpoints:
-            ipaddress.ip_address(endpoint.host)
+        try:
+            for endpoint in endpoints:
+                ipaddress.ip_address(endpoint.host)
+        except ValueError as error:
+            raise SettingsError(f"{error}: pass str(listener.address) as it is") from None
         return cls(checked_name(name), checked_port(port), endpoints)
 
     def __str__(self) -> str:
@@ -113,3 +121,28 @@ class Attempt(NamedTuple):
         took = "" if self.outcome is Outcome.NOT_TRIED else f" after {self.seconds * 1000:.0f} ms"
         detail = f" ({self.detail})" if self.detail else ""
         return f"{self.method}{source}{target}: {self.outcome}{took}{detail}"
+
+
+class SshAddress(NamedTuple):
+    """A router behind an SSH login: `ssh://[user@]host[:ssh port][/router port]`."""
+
+    destination: str
+    router_port: int
+
+    def __str__(self) -> str:
+        return self.destination + ("" if self.router_port == ROUTER_PORT else f"/{self.router_port}")
+
+
+RouterAddress = Endpoint | SshAddress
+
+
+def parse_router(text: str) -> RouterAddress:
+    if "://" not in text:
+        endpoint = Endpoint.parse(text, ROUTER_PORT)
+        if not endpoint.host or not endpoint.port:
+            raise SettingsError(f"{text!r} is not a router's address: write HOST or HOST:PORT")
+        return endpoint
+    login = r"(?:\w[\w.@-]*@)?(?:\w[\w.-]*|\[[0-9a-f:]+\])(?::\d{1,5})?"
+    if not (match := re.fullmatch(rf"ssh://({login})(?:/(\d*))?", text.strip(), re.IGNORECASE)):
+        raise SettingsError(f"{text!r} is not a router's address: write HOST:PORT or ssh://USER@HOST")
+    return SshAddress(f"ssh://{match[1]}", checked_port(match[2] or ROUTER_PORT))

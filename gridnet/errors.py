@@ -2,9 +2,10 @@
 
 import errno
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from gridnet.address import Attempt
+if TYPE_CHECKING:
+    from gridnet.address import Attempt
 
 
 class GridnetError(Exception):
@@ -38,7 +39,7 @@ class PortInUseError(NetworkError):
 class ConnectError(NetworkError):
     """No connection was made. `attempts` says what was tried and how each try ended."""
 
-    def __init__(self, reason: str, attempts: Iterable[Attempt] = ()) -> None:
+    def __init__(self, reason: str, attempts: Iterable["Attempt"] = ()) -> None:
         super().__init__(reason)
         self.reason = reason
         self.attempts = list(attempts)

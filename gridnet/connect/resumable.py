@@ -1,0 +1,200 @@
+"""A stream that outlives its path: one ledger, carried by one ordinary stream after another."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import trio
+
+from gridnet.errors import ProtocolError
+from gridnet.tasks import Changes, open_service_nursery
+from gridnet.transport.conduits import Buffer, flat_view
+from gridnet.transport.keeper import LINGER
+from gridnet.transport.link import LINK_LOST
+from gridnet.transport.stream import Stream
+from gridnet.wire.ledger import MAX_CHUNK, Ledger
+
+HEARTBEAT_SECONDS = 1.0
+
+
+class ResumableStream(Stream):
+    """`path` is that of the present carrier."""
+
+    def __init__(self, carrier: Stream, give_up_after: float) -> None:
+        self.peer, self.path = carrier.peer, carrier.path
+        self.heard = trio.current_time()
+        self.carried = True
+        self.carrier_changed = Changes()
+        self._give_up_after = give_up_after
+        self._ledger = Ledger()
+        self._next_carrier: Stream | None = carrier
+        self._carrying = trio.CancelScope()
+        self._living = trio.CancelScope()
+        self._to_send, self._to_read, self._room = (trio.lowlevel.ParkingLot() for _ in range(3))
+        self._busy: set[str] = set()
+        self._closed = self._torn = False
+        self._failure = ""
+
+    async def send_all(self, data: Buffer) -> None:
+        with self._alone_in("sending"):
+            await trio.lowlevel.checkpoint_if_cancelled()
+            await self._wait_for_room()
+            rest = data if isinstance(data, bytes) else flat_view(data)
+            start = 0
+            try:
+                while start < len(rest):
+                    await self._wait_for_room()
+                    chunk = bytes(rest[start : start + self._ledger.room])
+                    self._ledger.write(chunk)
+                    self._to_send.unpark()
+                    start += len(chunk)
+            finally:
+                self._torn |= 0 < start < len(rest)
+            await trio.lowlevel.cancel_shielded_checkpoint()
+
+    async def wait_send_all_might_not_block(self) -> None:
+        with self._alone_in("sending"):
+            await trio.lowlevel.checkpoint()
+            await self._wait_for_room()
+
+    async def send_eof(self) -> None:
+        with self._alone_in("sending"):
+            await trio.lowlevel.checkpoint()
+            if self._closed or not (self._ledger.ending or self._ledger.closed_by_peer):
+                self._check_sendable()
+            self._ledger.ending = True
+            self._to_send.unpark()
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        if max_bytes is not None and operator.index(max_bytes) < 1:
+            raise ValueError("max_bytes must be at least 1")
+        with self._alone_in("receiving"):
+            await trio.lowlevel.checkpoint()
+            while True:
+                if self._closed:
+                    raise trio.ClosedResourceError("this stream is closed")
+                data = self._ledger.read(max_bytes or MAX_CHUNK)
+                if self._ledger.owes_ack:
+                    self._to_send.unpark()
+                if data or self._ledger.ended:
+                    return data
+                self._check_unbroken()
+                await self._to_read.park()
+
+    def close(self, *, clean: bool) -> None:
+        if not self._closed:
+            self._closed = True
+            self._ledger.ending |= clean and not self._torn and not (self._room and "sending" in self._busy)
+            self._living.deadline = trio.current_time() + LINGER
+            self._wake_all()
+
+    def switch_to(self, carrier: Stream) -> None:
+        if self._next_carrier:
+            self._next_carrier.close(clean=False)
+        self._next_carrier, self.heard, self.carried = carrier, trio.current_time(), True
+        self._carrying.cancel()
+
+    def fail(self, reason: str) -> None:
+        self._failure = self._failure or reason
+        self._living.cancel()
+        self._wake_all()
+
+    async def run(self) -> None:
+        """Serve each carrier in turn, until the stream is over."""
+        try:
+            with self._living:
+                while True:
+                    with trio.CancelScope() as self._carrying:
+                        if carrier := self._next_carrier:
+                            self._next_carrier, self.path = None, carrier.path
+                            await self._serve(carrier)
+                        self.carried = False
+                        self.carrier_changed.announce()
+                        await trio.sleep_until(self.heard + self._give_up_after)
+                        self.fail(
+                            f"it could not be resumed within {self._give_up_after:g} s (timeouts.resume)"
+                        )
+        finally:
+            self.fail("its socket factory was closed")
+            if self._next_carrier:
+                self._next_carrier.close(clean=False)
+
+    async def _serve(self, carrier: Stream) -> None:
+        self._ledger.rewind()
+        try:
+            async with open_service_nursery() as nursery:
+                nursery.start_soon(self._write, carrier)
+                nursery.start_soon(self._beat, nursery.cancel_scope)
+                await self._read(carrier)
+        finally:
+            carrier.close(clean=False)
+
+    async def _read(self, carrier: Stream) -> None:
+        ledger = self._ledger
+        try:
+            while not ledger.closed_by_peer and (data := await carrier.receive_some()):
+                self.heard, acknowledged = trio.current_time(), ledger.acknowledged
+                ledger.feed(data)
+                if self._closed and ledger.acknowledged > acknowledged:
+                    self._living.deadline = self.heard + LINGER
+                self._to_read.unpark()
+                self._room.unpark()
+                if ledger.owes_ack or self._closed:
+                    self._to_send.unpark()
+        except LINK_LOST:
+            return
+        except ProtocolError as error:
+            self.fail(str(error))
+        if ledger.closed_by_peer:
+            self.fail("the other end has closed it")
+
+    async def _write(self, carrier: Stream) -> None:
+        ledger = self._ledger
+        with suppress(*LINK_LOST):  # the reader finds out too, after what had already arrived
+            while not (self._closed and ledger.delivered):
+                while self._closed and ledger.read(MAX_CHUNK):
+                    pass  # or two ends that close at once could each wait for the other's window
+                if frames := ledger.next_frames():
+                    await carrier.send_all(frames)
+                else:
+                    await self._to_send.park()
+            await carrier.send_all(ledger.next_frames() + ledger.closing_frame())
+            self.fail("it is closed")
+
+    async def _beat(self, carrying: trio.CancelScope) -> None:
+        while trio.current_time() - self.heard < self._give_up_after:
+            await trio.sleep(HEARTBEAT_SECONDS)
+            self._ledger.owes_ack = True
+            self._to_send.unpark()
+        carrying.cancel()
+
+    async def _wait_for_room(self) -> None:
+        self._check_sendable()
+        while not self._ledger.room:
+            await self._room.park()
+            self._check_sendable()
+
+    def _check_sendable(self) -> None:
+        if self._closed or self._ledger.ending:
+            raise trio.ClosedResourceError("this stream is closed for sending")
+        if self._torn:
+            raise self._broken("an earlier send failed or was cancelled")
+        self._check_unbroken()
+
+    def _check_unbroken(self) -> None:
+        if self._failure:
+            raise self._broken(self._failure)
+
+    def _wake_all(self) -> None:
+        for waiting in self._to_send, self._to_read, self._room:
+            waiting.unpark_all()
+
+    @contextmanager
+    def _alone_in(self, activity: str) -> Iterator[None]:
+        if activity in self._busy:
+            raise trio.BusyResourceError(f"another task is {activity} on this stream")
+        self._busy.add(activity)
+        try:
+            yield
+        finally:
+            self._busy.remove(activity)

@@ -1,0 +1,1 @@
+"""Sockets, secure streams and control links: all that nodes and routers have in common."""

@@ -1,0 +1,121 @@
+"""What goes on the wire of a connected socket. Nothing here waits, so any thread or event loop can drive it.
+
+One thread at a time may send, and one receive.
+"""
+
+import socket
+import threading
+from contextlib import suppress
+
+from gridnet.errors import ProtocolError
+from gridnet.wire.records import MAX_PAYLOAD, MAX_RECORD, Ciphers
+
+Buffer = bytes | bytearray | memoryview
+
+_BATCH_RECORDS = 5
+BATCH = _BATCH_RECORDS * MAX_PAYLOAD  # the most that one system call moves
+_SMALL = 8192  # up to here, a fresh record is cheaper than the shared buffer
+
+
+class _Scratch(threading.local):
+    """One buffer serves all of a thread's connections, so an idle one holds none."""
+
+    def __init__(self) -> None:
+        self.buffer = memoryview(bytearray(_BATCH_RECORDS * MAX_RECORD))
+
+
+_scratch = _Scratch()
+
+
+def flat_view(data: Buffer) -> memoryview:
+    view = memoryview(data)
+    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+
+
+class Conduit:
+    """Bytes as they are: what `encrypt=False` gives. `sock` is non-blocking.
+
+    Each sending method returns what the socket had no room for, which must go to `flush` before
+    anything else is sent.
+    """
+
+    def __init__(self, sock: socket.socket) -> None:
+        self.sock = sock
+        self.sent_end = False
+
+    def send(self, data: memoryview) -> Buffer:
+        """Send between 1 and `BATCH` bytes."""
+        return self.flush(data)
+
+    def send_end(self) -> Buffer:
+        self.sent_end = True
+        self.sock.shutdown(socket.SHUT_WR)
+        return b""
+
+    def flush(self, unsent: Buffer) -> Buffer:
+        try:
+            return unsent[self.sock.send(unsent) :]
+        except BlockingIOError:
+            return unsent
+
+    def receive(self, max_bytes: int) -> bytes:
+        """Return `b""` at a clean end. Raises `BlockingIOError`, another `OSError`, or `ProtocolError`."""
+        return self.sock.recv(min(max_bytes, BATCH))
+
+    def tear(self) -> bool:
+        """Give the other end an error after what was sent, and say whether that was possible.
+
+        In bare TCP it isn't: the only error is a reset, which overtakes the data.
+        """
+        return False
+
+
+class SecureConduit(Conduit):
+    """Noise records."""
+
+    def __init__(self, sock: socket.socket, ciphers: Ciphers) -> None:
+        super().__init__(sock)
+        self._sealer, self._opener = ciphers
+        self._partial_record = self._payload = b""
+        self._taken = 0
+        self._failure = ""
+
+    def send(self, data: memoryview) -> Buffer:
+        if len(data) <= _SMALL:
+            return self.flush(self._sealer.seal(data))
+        unsent = self.flush(self._sealer.seal_into(data, _scratch.buffer))
+        return unsent and memoryview(bytes(unsent))
+
+    def send_end(self) -> Buffer:
+        self.sent_end = True
+        return self.flush(self._sealer.seal(b""))
+
+    def receive(self, max_bytes: int) -> bytes:
+        while not self._payload and not self._opener.ended:
+            self._read_records()
+        payload, start = self._payload, self._taken
+        if start + max_bytes < len(payload):
+            self._taken += max_bytes
+        else:
+            self._payload, self._taken = b"", 0
+        return payload[start : start + max_bytes]
+
+    def tear(self) -> bool:
+        with suppress(OSError):
+            self.sock.shutdown(socket.SHUT_WR)  # with no end record before it
+        return True
+
+    def _read_records(self) -> None:
+        if self._failure:
+            raise ProtocolError(self._failure)
+        buffer, kept = _scratch.buffer, len(self._partial_record)
+        received = self.sock.recv_into(buffer[kept:])
+        if not received:
+            raise ProtocolError("it was cut, or the other end closed it by cancellation")
+        buffer[:kept] = self._partial_record
+        try:
+            self._payload, self._partial_record = self._opener.open(buffer[: kept + received])
+        except ProtocolError as error:
+            self._failure = str(error)
+            self.tear()
+            raise

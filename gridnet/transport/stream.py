@@ -1,0 +1,174 @@
+"""Trio's stream contract, over a plain socket."""
+
+import operator
+import sys
+from abc import abstractmethod
+
+import trio
+from trio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled, wait_readable, wait_writable
+
+from gridnet.address import Path
+from gridnet.errors import ProtocolError
+from gridnet.transport.conduits import BATCH, Buffer, Conduit, flat_view
+from gridnet.transport.keeper import Keeper
+
+_TURN = 4 * BATCH  # how much one task may send before the others get to run
+
+
+class Stream(trio.abc.HalfCloseableStream):
+    """A connection to the node named `peer`, along `path`.
+
+    `aclose` and `send_eof` end it cleanly. If it is cut, or closed by cancellation, the other end gets
+    `trio.BrokenResourceError` after the data that did arrive. A cancelled `send_all` breaks it.
+    """
+
+    peer: str
+    path: Path
+
+    @abstractmethod
+    async def receive_some(self, max_bytes: int | None = None) -> bytes: ...
+
+    @abstractmethod
+    def close(self, *, clean: bool) -> None:
+        """Close at once. What was sent is still delivered, followed by a clean end or by an error."""
+
+    async def aclose(self) -> None:
+        cancelled = trio.current_effective_deadline() == -float("inf")
+        self.close(clean=not cancelled or _handler_returned())
+        await trio.lowlevel.checkpoint()
+
+    def _broken(self, cause: object) -> trio.BrokenResourceError:
+        return trio.BrokenResourceError(f"the connection to {self.peer} is broken: {cause}")
+
+
+def _handler_returned() -> bool:
+    """`trio.serve_listeners` closes by cancellation even after a handler that ended well."""
+    closer = sys._getframe(2).f_back
+    return closer is not None and closer.f_globals is trio.serve_listeners.__globals__ and not sys.exception()
+
+
+class SocketStream(Stream):
+    """An ordinary stream: one conduit, driven by trio."""
+
+    def __init__(self, conduit: Conduit, keeper: Keeper, peer: str, path: Path) -> None:
+        self.peer = peer
+        self.path = path
+        self._conduit = conduit
+        self._keeper = keeper
+        self._sending = self._receiving = self._closed = False
+        self._torn = False  # part of a write went out, so nothing may follow it
+        self._clogged = False
+        keeper.watch(conduit.sock)
+        keeper.streams.add(self)
+
+    async def send_all(self, data: Buffer) -> None:
+        self._start_sending()
+        try:
+            await checkpoint_if_cancelled()
+            if self._clogged:
+                await self._wait_writable()
+            view = flat_view(data)
+            self._torn = True
+            for offset in range(0, len(view), BATCH):
+                if offset and not offset % _TURN:
+                    await self._wait_writable()
+                if unsent := self._conduit.send(view[offset : offset + BATCH]):
+                    await self._flush(unsent)
+            self._torn = False
+            await cancel_shielded_checkpoint()
+        except OSError as error:
+            raise self._broken(error) from error
+        finally:
+            self._stop_sending()
+
+    async def send_eof(self) -> None:
+        if self._conduit.sent_end and not self._closed and not self._torn and not self._sending:
+            await trio.lowlevel.checkpoint()
+            return
+        self._start_sending()
+        try:
+            await trio.lowlevel.checkpoint()
+            self._check_open()
+            self._torn = True
+            await self._flush(self._conduit.send_end())
+            self._torn = False
+        except OSError as error:
+            raise self._broken(error) from error
+        finally:
+            self._stop_sending()
+
+    async def wait_send_all_might_not_block(self) -> None:
+        self._start_sending()
+        try:
+            self._clogged = True
+            await self._wait_writable()
+        finally:
+            self._stop_sending()
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        if max_bytes is None:
+            max_bytes = BATCH
+        elif operator.index(max_bytes) < 1:
+            raise ValueError("max_bytes must be at least 1")
+        if self._receiving:
+            raise trio.BusyResourceError("another task is receiving on this stream")
+        self._receiving = True
+        try:
+            await checkpoint_if_cancelled()
+            waited = False
+            while True:
+                self._check_open()
+                try:
+                    data = self._conduit.receive(max_bytes)
+                    break
+                except BlockingIOError:
+                    pass
+                await wait_readable(self._conduit.sock)
+                waited = True
+            if not waited:
+                await cancel_shielded_checkpoint()
+            return data
+        except (OSError, ProtocolError) as error:
+            raise self._broken(error) from error
+        finally:
+            self._receiving = False
+
+    def close(self, *, clean: bool) -> None:
+        if not self._closed:
+            self._keeper.close_conduit(self.detach(), clean=clean and not self._torn)
+
+    def detach(self) -> Conduit:
+        """Hand the connection over, to be driven without trio. The stream counts as closed afterwards."""
+        self._check_open()
+        self._closed = True
+        self._keeper.streams.discard(self)
+        trio.lowlevel.notify_closing(self._conduit.sock)
+        return self._conduit
+
+    def _start_sending(self) -> None:
+        if self._sending:
+            raise trio.BusyResourceError("another task is sending on this stream")
+        if self._closed or (self._conduit.sent_end and not self._torn):
+            raise trio.ClosedResourceError("this stream is closed for sending")
+        if self._torn:
+            raise self._broken("an earlier send failed or was cancelled")
+        self._sending = True
+
+    def _stop_sending(self) -> None:
+        self._sending = False
+        if self._torn and not self._closed:
+            self._conduit.tear()
+
+    async def _flush(self, unsent: Buffer) -> None:
+        while unsent:
+            await self._wait_writable()
+            unsent = self._conduit.flush(unsent)
+
+    async def _wait_writable(self) -> None:
+        await wait_writable(self._conduit.sock)
+        self._clogged = False
+        self._check_open()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise trio.ClosedResourceError("this stream is closed")
