@@ -1,0 +1,153 @@
+"""Objects and code as bytes. The user's own code travels by value; what is installed travels by name."""
+
+import io
+import marshal
+import pickle
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, ModuleType, SimpleNamespace
+from typing import Any, Self
+
+import cloudpickle
+
+from gridnet.pool.errors import PoolError, PythonVersionError
+
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+LARGE = 64 * 2**10  # from this size, buffers are sent from where they lie
+
+Buffer = bytes | bytearray | memoryview
+
+
+@dataclass(frozen=True, slots=True)
+class Packed:
+    """A pickle in `pieces`, and the large `buffers` that were kept out of it."""
+
+    pieces: list[Buffer]
+    buffers: list[Buffer]
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Whether it refers to memory that its sender could still change."""
+        return bool(self.buffers) or any(type(piece) is not bytes for piece in self.pieces)
+
+    def copy(self) -> "Packed":
+        return Packed([bytes(each) for each in self.pieces], [bytearray(each) for each in self.buffers])
+
+    def unpack(self) -> Any:
+        data = self.pieces[0] if len(self.pieces) == 1 else b"".join(self.pieces)
+        return pickle.loads(data, buffers=self.buffers)
+
+
+def dumps(thing: object) -> bytes:
+    with io.BytesIO() as file:
+        Pickler(file).dump(thing)
+        return file.getvalue()
+
+
+loads = pickle.loads
+
+
+def pack(thing: object) -> Packed:
+    """Pickle once, to send to many."""
+    return thing if isinstance(thing, Packed) else Packed([dumps(thing)], [])
+
+
+def lend(thing: object) -> Packed:
+    """Like `pack`, but large buffers are referred to instead of copied."""
+    if isinstance(thing, Packed):
+        return thing
+    packed = Packed([], [])
+
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < LARGE:
+            return True
+        packed.buffers.append(buffer.raw())
+        return False
+
+    Pickler(SimpleNamespace(write=packed.pieces.append), buffer_callback=is_small).dump(thing)
+    return packed
+
+
+class RemoteTraceback(Exception):
+    """Where an exception was raised in another process."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An exception in a form that always survives the trip."""
+
+    pickled: bytes
+    summary: str
+    traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        pickled = b""
+        if isinstance(error, Exception):  # somebody else's SystemExit is not ours
+            with suppress(Exception):
+                pickled = dumps(error)
+        summary = "".join(traceback.format_exception_only(error)).strip()
+        return cls(pickled, summary, "".join(traceback.format_exception(error)))
+
+    def exception(self) -> Exception:
+        """The original, or a `PoolError` with its text if it can't be rebuilt here."""
+        error: Exception = PoolError(self.summary)
+        with suppress(Exception):
+            error = loads(self.pickled)
+        error.__cause__ = RemoteTraceback(f"\n{self.traceback}")
+        return error
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends the modules beside the script by value, and marks code with its version of Python."""
+
+    def reducer_override(self, thing: object) -> Any:
+        _register_users_modules(len(sys.modules), *sys.path[:1])
+        if isinstance(thing, CodeType):
+            return _load_code, (PYTHON, marshal.dumps(thing))
+        if isinstance(thing, ModuleType) and _travels_by_value(thing):
+            # Made first and filled afterwards, so that modules may import each other.
+            contents = {key: value for key, value in vars(thing).items() if key not in _IMPORT_MACHINERY}
+            return ModuleType, (thing.__name__,), contents
+        return super().reducer_override(thing)
+
+
+_IMPORT_MACHINERY = {"__builtins__", "__loader__", "__spec__"}
+
+
+def _load_code(python: str, code: bytes) -> Any:
+    if python != PYTHON:
+        raise PythonVersionError(
+            f"code from Python {python} cannot run on Python {PYTHON}: use one version throughout the pool"
+        )
+    return marshal.loads(code)
+
+
+def _travels_by_value(module: ModuleType) -> bool:
+    return module.__name__.partition(".")[0] in cloudpickle.list_registry_pickle_by_value()
+
+
+@lru_cache(maxsize=1)
+def _register_users_modules(module_count: int, script_folder: str = "") -> None:
+    """Find the modules beside the script or notebook. The arguments say when to look again."""
+    folders = {Path(script_folder).resolve(), *([Path.cwd()] if "" in sys.path else [])}
+    # A notebook's path starts with the standard library, and has the working folder further on.
+    folders -= {Path(traceback.__file__).resolve().parent}
+    folders = {folder for folder in folders if folder.name not in ("site-packages", "dist-packages")}
+    for name, module in list(sys.modules.items()):
+        if "." in name or name in _examined or name in ("__main__", "gridnet", "gridnet_router"):
+            continue
+        spec = getattr(module, "__dict__", {}).get("__spec__")
+        if spec is None or spec.name != name:
+            continue
+        _examined.add(name)
+        places = spec.submodule_search_locations or [spec.origin] * str(spec.origin).endswith(".py")
+        if any(Path(place).parent.resolve() in folders for place in places):
+            cloudpickle.register_pickle_by_value(module)
+
+
+_examined: set[str] = set()
