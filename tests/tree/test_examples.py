@@ -1,0 +1,17 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.mark.parametrize(
+    ("example", "ending"),
+    [("tree_pi.py", "pi is about 3.14"), ("tree_genetic.py", "found: any two programs can talk")],
+)
+def test_the_example_runs_with_no_set_up(example, ending):
+    done = subprocess.run([sys.executable, EXAMPLES / example], capture_output=True, text=True, timeout=120)
+    assert done.stderr == ""
+    assert done.stdout.splitlines()[-1].startswith(ending)
