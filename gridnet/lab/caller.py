@@ -4,11 +4,12 @@ import functools
 import inspect
 import os
 import pickle
+import select
 import sys
 import threading
 import traceback
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NoReturn
 
 import cloudpickle
 import trio
@@ -26,7 +27,11 @@ def send(value: object) -> None:
 
 def receive() -> Any:
     """Blocks until the caller's `Call.send`. Under trio, use `trio.to_thread.run_sync(caller.receive)`."""
-    return pickle.loads(_line().recv_bytes())
+    try:
+        message = _line().recv_bytes()
+    except (EOFError, ConnectionError):
+        _end_with_caller()
+    return pickle.loads(message)
 
 
 def _line() -> Connection:
@@ -37,8 +42,19 @@ def _line() -> Connection:
 
 def _post(kind: str, value: object) -> None:
     message = cloudpickle.dumps((kind, value))
-    with _sending:
-        _line().send_bytes(message)
+    try:
+        with _sending:
+            _line().send_bytes(message)
+    except ConnectionError:
+        _end_with_caller()
+
+
+def _end_with_caller() -> NoReturn:
+    """Waits for the caller to hang up. Then nobody is left to hear of this process, so it just ends."""
+    hangup = select.poll()
+    hangup.register(_line(), select.POLLHUP)
+    hangup.poll()
+    os._exit(1)
 
 
 def _serve() -> None:
@@ -46,6 +62,7 @@ def _serve() -> None:
     global _connection
     _connection = Connection(int(sys.argv[1]))
     os.set_inheritable(_connection.fileno(), False)
+    threading.Thread(target=_end_with_caller, daemon=True).start()
     sys.path[:] = receive()
     try:
         job = functools.partial(*receive())

@@ -17,7 +17,7 @@ DEFAULT_TIMEOUT = 60.0
 
 
 class Call:
-    """A function that runs in a process of its own. `process` is that process, for signals and its pid."""
+    """A function that runs in a process of its own, `process`, for no longer than this object lives."""
 
     def __init__(
         self, popen: Callable[..., "subprocess.Popen[Any]"], host: str, job: tuple[object, ...]

@@ -40,6 +40,7 @@ class Host(Namespace):
         super().__init__(keeper, name)
         self.env: ChainMap[str, object] = ChainMap({}, lab_env)
         self.links: list[Link] = []
+        self._calls: list[Call] = []  # kept, so that one whose result nobody wants runs on
         self.ip("link set lo up")
 
     @property
@@ -153,7 +154,9 @@ class Host(Namespace):
 
     def start(self, function: Callable[..., object], *args: object, env: Environment | None = None) -> Call:
         """Starts `function(*args)` in a new Python process. An async function runs under trio."""
-        return Call(functools.partial(self.popen, env=env), self.name, (function, *args))
+        call = Call(functools.partial(self.popen, env=env), self.name, (function, *args))
+        self._calls = [*(each for each in self._calls if each.process.poll() is None), call]
+        return call
 
     def call(
         self,

@@ -75,6 +75,14 @@ def test_background_function_talks_with_its_caller(lab):
         call.receive()
 
 
+def test_a_function_runs_on_when_its_call_is_dropped(lab):
+    host = lab.host("host")
+    host.start(lambda: socket.create_server(("", 80)).accept())
+    host.wait_for_port(80)
+    with host.socket() as dialler:
+        assert dialler.connect_ex((host.address, 80)) == 0
+
+
 def test_exceptions_and_deaths_come_back(lab):
     def fail():
         raise ConnectError("no way")
