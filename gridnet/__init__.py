@@ -1,5 +1,8 @@
 """Connects any two programs, whatever firewalls and NATs lie between them."""
 
+import importlib
+from types import ModuleType
+
 from gridnet.address import Address, Attempt, Method, Outcome, Path
 from gridnet.connect.factory import SocketFactory, open_factory
 from gridnet.connect.listener import Listener
@@ -19,3 +22,10 @@ __all__ = [
     "Stream",
     "open_factory",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load `gridnet.socket` and its like on first use, so that `import gridnet` stays light."""
+    if name not in ("asyncio", "lab", "pool", "socket", "steal", "tree"):
+        raise AttributeError(f"module 'gridnet' has no attribute {name!r}")
+    return importlib.import_module(f"gridnet.{name}")

@@ -63,6 +63,11 @@ class Endpoint(NamedTuple):
             raise SettingsError(f"{text!r} is not an address: write HOST:PORT, or [IPV6]:PORT")
         return cls(match[1] or match[2], checked_port(port))
 
+    @classmethod
+    def parse_listening(cls, text: str, default_port: int | None = None) -> Self:
+        """As `parse`, but a number on its own is a port."""
+        return cls.parse(f":{text}" if text.isdigit() else text, default_port)
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 

@@ -47,6 +47,7 @@ class RouterPolicy(Struct, frozen=True, forbid_unknown_fields=True):
 class Settings(Struct, frozen=True):
     home: Path
     routers: tuple[RouterAddress, ...] = ()
+    discover: bool = False
     methods: tuple[Method, ...] = tuple(Method)
     tcp_ports: range | None = None
     site: str | None = None
@@ -160,6 +161,7 @@ _TABLES: dict[str, Callable[[Any], Any]] = {
 }
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "routers": _each(parse_router),
+    "discover": lambda value: msgspec.convert(value, bool, strict=False),
     "methods": _methods,
     "tcp_ports": _port_range,
     "site": checked_label,

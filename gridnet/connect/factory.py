@@ -142,7 +142,7 @@ async def open_factory(
     """
     settings = load_settings(routers=routers, methods=methods, tcp_ports=tcp_ports, site=site)
     name = _unique_name() if name is None else checked_name(name)
-    keys = load_keys(settings.home, joining=bool(settings.routers))
+    keys = load_keys(settings.home, joining=bool(settings.routers) or settings.discover)
     credential = Credential(Suite.MEMBER, keys.derive("connections"))
     holder = Holder(name, secrets.token_bytes(TOKEN_SIZE), time.time_ns())
     dead_after = settings.timeouts.dead_path

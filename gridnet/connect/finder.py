@@ -1,4 +1,4 @@
-"""Finding the nearest router: among those named, or else through the home's contact files."""
+"""Finding the nearest router: among those named, or else by contact files and discovery."""
 
 from functools import partial
 
@@ -9,6 +9,7 @@ from gridnet.errors import NoRouterError
 from gridnet.settings import Settings
 from gridnet.transport.attempts import Attempts
 from gridnet.transport.contacts import read_contacts
+from gridnet.transport.discovery import discover
 from gridnet.transport.doors import Reached, RouterDialler
 from gridnet.transport.pairs import leading_there
 from gridnet.transport.race import Turn, race
@@ -33,10 +34,17 @@ async def find_router(settings: Settings, dialler: RouterDialler, attempts: Atte
             named = ", ".join(map(str, settings.routers))
             advice = NoRouterError("no router answers there; start 'gridnet router', or correct the address")
             raise attempts.error(f"attach to {named}", advice) from None
-    contacts = read_contacts(settings.home).values()
+
+    async def by_contact_file(turn: Turn) -> Reached:
+        return await dialler.reach_any([each for contact in contacts for each in contact], _HELLO, attempts)
+
+    async def by_discovery(turn: Turn) -> Reached:
+        endpoints = await discover(settings, dialler.credential.key) if settings.discover else ()
+        return await dialler.reach_any(leading_there(endpoints), _HELLO, attempts)
+
+    contacts = [leading_there(contact.endpoints) for contact in read_contacts(settings.home).values()]
     try:
-        endpoints = [endpoint for contact in contacts for endpoint in leading_there(contact.endpoints)]
-        return await dialler.reach_any(endpoints, _HELLO, attempts)
+        return await race([[by_contact_file, by_discovery]])
     except OSError:
         raise NoRouterError(
             f"no router {'answers' if contacts else 'is known'}: {_REMEDY}", attempts

@@ -76,7 +76,7 @@ class RouterDialler:
 
     def __init__(self, settings: Settings, credential: Credential, nursery: trio.Nursery) -> None:
         self._settings = settings
-        self._credential = credential
+        self.credential = credential
         self._nursery = nursery
         self._forwards: dict[SshAddress, SshForward] = {}
 
@@ -123,7 +123,7 @@ class RouterDialler:
             turn.end_in(handshake_patience(_GUESSED_ROUND_TRIP))
             started = trio.current_time()
             try:
-                offer = await handshake.initiate(sock, self._credential, hello, RouterWelcome)
+                offer = await handshake.initiate(sock, self.credential, hello, RouterWelcome)
             except (ConnectionResetError, BrokenPipeError):
                 if isinstance(door, SshForward):
                     raise await door.explain() from None

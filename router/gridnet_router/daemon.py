@@ -14,6 +14,7 @@ from gridnet.tasks import open_service_nursery
 from gridnet.transport import handshake, sockets
 from gridnet.transport.conduits import SecureConduit
 from gridnet.transport.contacts import write_contact
+from gridnet.transport.discovery import answer_queries
 from gridnet.transport.doors import RouterDialler
 from gridnet.transport.gate import Gate
 from gridnet.transport.handshake import Credential
@@ -112,6 +113,8 @@ class Router:
                     self._links.start_soon(peering.keep_linked, address, tried)
                 if publish:
                     await self._links.start(self._publish)
+                    if self.settings.discover:
+                        self._links.start_soon(answer_queries, self._credential.key, lambda: self.endpoints)
                 with trio.move_on_after(_LINKING_SECONDS):
                     for tried in first_tries.values():
                         await tried.wait()
@@ -170,9 +173,7 @@ async def open_router(
     addresses = [parse_router(peer) for peer in peers]
     credential = Credential(Suite.ROUTER, load_keys(settings.home, joining=bool(addresses)).router)
     async with AsyncExitStack() as stack:
-        port = stack.enter_context(
-            _listen(Endpoint.parse(f":{listen}" if listen.isdigit() else listen, ROUTER_PORT))
-        )
+        port = stack.enter_context(_listen(Endpoint.parse_listening(listen, ROUTER_PORT)))
         dialler = RouterDialler(settings, credential, await stack.enter_async_context(open_service_nursery()))
         keeper = await stack.enter_async_context(open_keeper(settings.timeouts.dead_path, patient=False))
         nursery = await stack.enter_async_context(open_service_nursery())
