@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import gridnet
+import gridnet_router
 from gridnet.lab import Lab, LabUnavailableError
 
 
@@ -41,7 +42,7 @@ def as_ordinary_user(lab):
     if os.geteuid() != 0:
         return lambda command: [str(word) for word in command]
     host = lab.bare_host("desk")
-    _uncover(host, {Path(sys.base_prefix), Path(sys.prefix), Path(gridnet.__file__).parents[1]})
+    _uncover(host, {*map(Path, [sys.base_prefix, sys.prefix, *gridnet.__path__, *gridnet_router.__path__])})
     user = pwd.getpwnam("nobody")
     drop = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"]
     return lambda command: host.command([*drop, "env", "HOME=/nonexistent", *command], cwd="/")
