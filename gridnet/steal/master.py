@@ -93,8 +93,7 @@ class _Master:
     async def run(self, root: Call, *, wait_for_all: bool) -> Statistics:
         await self._wait_for_workers()
         if wait_for_all:
-            with trio.move_on_after(_START_PATIENCE):
-                await self._serve_until(self._all_ready)
+            await self._wait_for_preparations()
         started = trio.current_time()
         self._scheduler.put_back(root)
         while not root.done:
@@ -113,8 +112,17 @@ class _Master:
             print(f"gridnet: waiting for a suitable worker; start one with `{command}`", file=sys.stderr)
         await self._serve_until(lambda: bool(self._active))
 
-    def _all_ready(self) -> bool:
-        return all(worker in self._active for worker in self._office.other_workers())
+    async def _wait_for_preparations(self) -> None:
+        unready = set(self._office.other_workers())
+
+        def all_ready() -> bool:
+            unready.difference_update(self._active, self._office.role.failed)
+            return not any(worker in self._office.pool for worker in unready)
+
+        with trio.move_on_after(_START_PATIENCE):
+            while not all_ready():
+                with trio.move_on_after(0.1):  # The pool notes a failure without ringing.
+                    await self._serve_until(all_ready)
 
     async def _finish(self) -> None:
         self._finishing = True
@@ -188,4 +196,4 @@ class _Master:
         for member, stay in self._attendance.items():
             seconds = max(0.0, min(ended, stay.gone) - max(started, stay.ready))
             workers.append(WorkerUsage.summing([stay.counts], seconds, name=member.name, site=member.site))
-        return Statistics.of(ended - started, workers)
+        return Statistics.of(ended - started, workers, self._office.counts)

@@ -50,18 +50,20 @@ class Statistics(msgspec.Struct):
     seconds: float
     """From handing out the root job to getting its result."""
     total: Usage
+    """Includes the master's own messages, and its redoing of the root job."""
     sites: list[SiteUsage]
     workers: list[WorkerUsage]
 
     @classmethod
-    def of(cls, seconds: float, workers: list[WorkerUsage]) -> Self:
+    def of(cls, seconds: float, workers: list[WorkerUsage], master: Counts) -> Self:
         sites = []
         for site in sorted({worker.site for worker in workers}):
             there = [worker for worker in workers if worker.site == site]
             sites.append(
                 SiteUsage.summing(there, sum(w.seconds for w in there), name=site, workers=len(there))
             )
-        return cls(seconds, Usage.summing(workers, sum(w.seconds for w in workers)), sites, workers)
+        total = Usage.summing([*workers, master], sum(w.seconds for w in workers))
+        return cls(seconds, total, sites, workers)
 
     def __str__(self) -> str:
         rows: list[tuple[str, int, Usage]] = [(site.name, site.workers, site) for site in self.sites]

@@ -14,7 +14,7 @@ from gridnet.demo.queens.search import LARGEST, load, search
 from gridnet.pool import Pool
 from gridnet.tasks import open_service_nursery
 
-_SHOW_EVERY, _SAVE_EVERY = 0.1, 2.0
+_SHOW_EVERY, _SAVE_EVERY = 0.1, 1.0
 
 
 class Count(steal.Statistics):
@@ -45,7 +45,7 @@ async def count_queens(
     """Counts on the workers of `pool`, once those present have loaded the kernel.
 
     on_progress: called several times a second with the fraction done, and with 1 at the end.
-    checkpoint: a file to resume from, if it exists. It is written every two seconds and when the count is
+    checkpoint: a file to resume from, if it exists. It is written every second and when the count is
         cut short, and removed when the count is complete.
     """
     progress = starting_point(n, checkpoint)
