@@ -65,6 +65,14 @@ class ResumableStream(Stream):
             self._ledger.ending = True
             self._to_send.unpark()
 
+    async def wait_delivered(self) -> None:
+        """Return once the other end has all that was sent, its end included, or raise if it never will."""
+        with self._alone_in("sending"):
+            await trio.lowlevel.checkpoint()
+            while not self._ledger.delivered:
+                self._check_unbroken()
+                await self._room.park()
+
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
         if max_bytes is not None and operator.index(max_bytes) < 1:
             raise ValueError("max_bytes must be at least 1")
