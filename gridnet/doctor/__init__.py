@@ -1,0 +1,1 @@
+"""`gridnet doctor` and `gridnet status`: probing, judging and showing are kept apart."""

@@ -1,0 +1,1 @@
+"""From what was measured to plain words and a remedy. No I/O."""

@@ -1,0 +1,167 @@
+"""The verdict on the way to one node."""
+
+import difflib
+from collections.abc import Iterator
+
+from gridnet.address import Method, Outcome
+from gridnet.doctor.reports import Finding, Level, NodeReport, Peer, Status
+from gridnet.doctor.verdicts.remedies import has_nat, mtu_remedy, opening_here, opening_remedy
+from gridnet.doctor.verdicts.routers import judge_attachment
+from gridnet.wire.members import Nat
+
+_HOW = {
+    Method.DIRECT: "directly, the best way there is",
+    Method.REVERSE: "in reverse: it dials back. No router carries the data, so it's as fast as direct",
+    Method.SPLICE: "by splicing: both ends dial at once. No router carries the data, so it's as fast as direct",
+}
+
+
+def judge_node(report: NodeReport, status: Status | None) -> list[Finding]:
+    general = list(judge_attachment(report.here, status))
+    if not report.reached:
+        return [_why_unreached(report, status), *general]
+    # What hasn't kept this node out of reach belongs in 'gridnet doctor' alone.
+    return [*_judge_path(report), *_judge_quality(report)]
+
+
+def _judge_path(report: NodeReport) -> Iterator[Finding]:
+    assert report.method
+    node, methods = report.node, list(Method)
+    if report.method is not Method.RELAY:
+        yield Finding(Level.OK, report.method, f"{node} is reached {_HOW[report.method]}.")
+    else:
+        yield _why_relayed(report)
+    for method in methods[: methods.index(report.method)]:
+        if any(trial.ok for trial in report.trials(method)):
+            text = f"On its own, {method} works too, but it lost the race. Later connections move over to it."
+            yield Finding(Level.NOTE, "better-method", text)
+            break
+
+
+def _why_relayed(report: NodeReport) -> Finding:
+    routers = [hop.target.removeprefix("router ") for hop in report.route[:-1]]
+    reached = f"{report.node} is reached by a relay through {' and '.join(routers) or 'the routers'}"
+    if any(trial.ok for trial in report.attempts if trial.method is not Method.RELAY) or not report.peer:
+        return Finding(Level.NOTE, "relay", f"{reached}.")
+    if left_out := _left_out(report):
+        return Finding(Level.NOTE, "methods-left-out", f"{reached}.", left_out)
+    if shut_in := _shut_in(report):
+        text = f"{reached}. {shut_in} has no route out of its own network, so there is no better way."
+        return Finding(Level.OK, "relay-is-best", text)
+    text = (
+        f"{reached}, which is slower. Neither end can be dialled, and {_why_no_splice(report, report.peer)}."
+    )
+    return Finding(Level.NOTE, "relay", text, f"To do without the relay, {_opening(report, report.peer)}.")
+
+
+def _why_unreached(report: NodeReport, status: Status | None) -> Finding:
+    node = report.node
+    for outcome, code in ((Outcome.WRONG_KEY, "wrong-key"), (Outcome.WRONG_VERSION, "wrong-version")):
+        # With a sighting, the node has proved its key, and whoever said this is a stranger.
+        for trial in report.attempts if not report.peer else ():
+            if trial.outcome is outcome:
+                cause, _, remedy = trial.detail.partition(": ")
+                text = f"{node} answers at {trial.target}, but {cause}."
+                return Finding(Level.PROBLEM, code, text, f"To mend that, {remedy}.")
+    if report.peer:
+        return _why_no_way(report, report.peer)
+    if report.attached_elsewhere:
+        text = f"{node} is attached to the router at {report.attached_elsewhere}, and this host to another."
+        return Finding(Level.PROBLEM, "attached-elsewhere", text)
+    if not report.here.router:
+        dialled = any(trial.target for trial in report.attempts)
+        text = (
+            f"{node} doesn't answer at its addresses, and other ways need"
+            if dialled
+            else f"Finding {node} takes"
+        )
+        return Finding(Level.PROBLEM, "not-attached", f"{text} a router, and this host is attached to none.")
+    return _why_unknown(node, status)
+
+
+def _why_unknown(node: str, status: Status | None) -> Finding:
+    text, hub = f"No node named {node} is attached to any router that this host can reach.", "ROUTER"
+    if status:
+        hub = status.routers[0].address
+        if close := difflib.get_close_matches(node, [each.name for each in status.nodes], n=1):
+            text += f" Did you mean {close[0]}?"
+        if any(node == router.name.lower() for router in status.routers):
+            text += f" {node} is a router, which is no node; 'gridnet status' lists the nodes."
+    return Finding(
+        Level.PROBLEM,
+        "unknown-node",
+        text,
+        "Start it or, if it runs, run 'gridnet doctor' on its host. If that is a compute node, "
+        f"its cluster's frontend needs a router linked to this grid: 'gridnet router --peer {hub}'.",
+    )
+
+
+def _why_no_way(report: NodeReport, peer: Peer) -> Finding:
+    node, relay = report.node, report.trials(Method.RELAY)[0]
+    if working := next((trial.method for trial in report.attempts if trial.ok), None):
+        text = f"A connection to {node} failed, but a moment later {working} worked: the path comes and goes."
+        return Finding(Level.PROBLEM, "unsteady", text, "Run this again.")
+    if relay.outcome is Outcome.TIMED_OUT:
+        return Finding(
+            Level.PROBLEM,
+            "node-silent",
+            f"{node} is attached to a router, but it doesn't answer, not even through the routers.",
+            "See whether its process is stopped or its event loop blocked, or its host has lost the network.",
+        )
+    if relay.outcome is Outcome.NOT_TRIED:
+        text = f"{node} is attached, but no method that the settings allow gets through."
+        return Finding(Level.PROBLEM, "methods-left-out", text, _left_out(report))
+    remedy = "Let the routers on the way relay, or link their sites by a router that does."
+    if not _shut_in(report):
+        remedy += f" Or {_opening(report, peer)}."
+    text = f"Only a relay could reach {node}, and that fails: {relay.detail}."
+    return Finding(Level.PROBLEM, "relay-refused", text, remedy)
+
+
+def _judge_quality(report: NodeReport) -> Iterator[Finding]:
+    large = report.large_packets
+    if large and large.largest_passed and not large.ok:
+        yield Finding(
+            Level.PROBLEM,
+            "large-packets-lost",
+            f"The path loses large packets (an MTU black hole): about {large.largest_passed:,} bytes pass, "
+            f"{large.smallest_lost:,} don't. Connections open, and then stall.",
+            mtu_remedy(large.largest_passed),
+        )
+    elif not large:
+        text = f"{report.node} took the connection, but then stopped answering probes."
+        yield Finding(
+            Level.PROBLEM, "unsteady", text, "Run this again, and see whether its host is overloaded."
+        )
+
+
+def _left_out(report: NodeReport) -> str:
+    methods = [trial.method for trial in report.attempts if "'methods'" in trial.detail]
+    advice = f"The setting 'methods' (GRIDNET_METHODS) leaves out {', '.join(methods)}: unset it."
+    return advice if methods else ""
+
+
+def _shut_in(report: NodeReport) -> str:
+    """Which end, if either, can't send a packet towards the other."""
+    for method, who in ((Method.REVERSE, report.node), (Method.DIRECT, "This host")):
+        tried = [trial for trial in report.trials(method) if trial.outcome is not Outcome.NOT_TRIED]
+        if tried and all(trial.has_no_route for trial in tried):
+            return who
+    return ""
+
+
+def _why_no_splice(report: NodeReport, peer: Peer) -> str:
+    if Nat.RANDOM in (report.here.nat, peer.nat):
+        whose = "this host's" if report.here.nat is Nat.RANDOM else f"{report.node}'s"
+        return f"{whose} NAT picks random ports, which rules out splicing"
+    if any("router.splice" in trial.detail for trial in report.trials(Method.SPLICE)):
+        return "a router doesn't allow splicing (router.splice is false)"
+    return "no splice gets through their gateways"
+
+
+def _opening(report: NodeReport, peer: Peer) -> str:
+    """Either end will do. A firewall is easier to open than a NAT, whose ports go to one host only."""
+    here = report.here
+    if has_nat(peer.nat) and here.nat is Nat.NONE:
+        return opening_here(here)
+    return opening_remedy(peer.host or report.node, peer.public_address, peer.nat, peer.tcp_ports)
