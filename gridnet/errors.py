@@ -68,6 +68,10 @@ class NoRouterError(ConnectError):
     """The job needs a router, and none answers."""
 
 
+class SshError(NoRouterError):
+    """The SSH login to a router's host failed, or leads to no router."""
+
+
 class NameInUseError(ConnectError):
     """Another live node holds the name."""
 

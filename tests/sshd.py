@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -33,7 +34,9 @@ class Sshd:
     @property
     def path(self):
         """A value for PATH with which a plain `ssh` uses `config`."""
-        return os.pathsep.join([str(self.folder / "bin"), *os.get_exec_path()])
+        return os.pathsep.join(
+            [str(self.folder / "bin"), str(Path(sys.executable).parent), *os.get_exec_path()]
+        )
 
     def ssh(self, *arguments):
         return ["ssh", "-F", str(self.config), *map(str, arguments)]

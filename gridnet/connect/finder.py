@@ -5,7 +5,7 @@ from functools import partial
 import trio
 
 from gridnet.address import RouterAddress
-from gridnet.errors import NoRouterError
+from gridnet.errors import NoRouterError, SshError
 from gridnet.settings import Settings
 from gridnet.transport.attempts import Attempts
 from gridnet.transport.contacts import read_contacts
@@ -30,10 +30,11 @@ async def find_router(settings: Settings, dialler: RouterDialler, attempts: Atte
             return await race(
                 [[partial(reach, each, n * _STAGGER) for n, each in enumerate(settings.routers)]]
             )
-        except OSError:
+        except OSError as error:
             named = ", ".join(map(str, settings.routers))
             advice = NoRouterError("no router answers there; start 'gridnet router', or correct the address")
-            raise attempts.error(f"attach to {named}", advice) from None
+            cause = error if isinstance(error, SshError) else advice
+            raise attempts.error(f"attach to {named}", cause) from None
 
     async def by_contact_file(turn: Turn) -> Reached:
         return await dialler.reach_any([each for contact in contacts for each in contact], _HELLO, attempts)

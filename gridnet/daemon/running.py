@@ -22,6 +22,7 @@ async def run_router(
     nameserver: bool = False,
     metrics: str | None = None,
     on_ready: Callable[[], None] = lambda: None,
+    task_status: trio.TaskStatus[Router] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Run until SIGTERM or SIGINT. The first signal drains, and a second ends the router at once."""
     with suppress(ValueError, OSError):
@@ -39,6 +40,7 @@ async def run_router(
                         "the router %s listens on %s", router.name, ", ".join(map(str, router.endpoints))
                     )
                     on_ready()
+                    task_status.started(router)
                     await anext(signals)
                 await _drain(router, signals)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from gridnet.address import SshAddress
-from gridnet.errors import ConnectError
+from gridnet.errors import SshError
 from gridnet.logs import log, printable
 from gridnet.tasks import Backoff, Changes
 from gridnet.transport import sockets
@@ -58,19 +58,19 @@ class SshForward:
                     return sock
             except (FileNotFoundError, ConnectionRefusedError, BlockingIOError):
                 await trio.sleep(0.01)  # ssh is still logging in, perhaps waiting for a second factor
-        raise ConnectError(f"ssh failed: {self._complaint or 'it ended without a message'}")
+        raise SshError(f"ssh failed: {self._complaint or 'it ended without a message'}")
 
-    async def explain(self) -> ConnectError:
+    async def explain(self) -> SshError:
         """Say why a connection through the forward was closed before the router answered."""
         if "open failed" not in self._complaint:
             with trio.move_on_after(0.5):
                 await self._complained.wait()
         if "administratively prohibited" in self._complaint:
-            return ConnectError(
+            return SshError(
                 f"the SSH server at {self._address.destination} forbids port forwarding: "
                 "ask its administrator to set AllowTcpForwarding to 'local' for you"
             )
-        return ConnectError(
+        return SshError(
             f"the login works, but no router answers on port {self._address.router_port} there: "
             "run 'gridnet router' on that host"
         )

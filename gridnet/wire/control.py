@@ -144,6 +144,7 @@ class RouterReport(Message, frozen=True):
     open_relays: int
     relays: int
     relayed_bytes: int
+    complaints: tuple[Text, ...] = ()  # why links to named peers are down
 
 
 class Ask(Message, frozen=True):

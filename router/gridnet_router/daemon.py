@@ -42,14 +42,14 @@ class Router:
         self,
         name: str,
         settings: Settings,
-        credential: Credential,
+        dialler: RouterDialler,
         port: socket.socket,
         keeper: Keeper,
         nursery: trio.Nursery,
     ) -> None:
         self.name = name
         self.settings = settings
-        self._credential = credential
+        self._credential = dialler.credential
         self._port = port
         self._bound = sockets.as_endpoint(port.getsockname())
         self._keeper = keeper
@@ -60,6 +60,8 @@ class Router:
         self._relays = Relays(name, policy, self._mesh, self._directory, keeper, nursery)
         self._switch = Switch(policy, self._mesh, self._directory, self._relays, self.report, nursery)
         self._guests = Guests(self._mesh, self._directory, self._switch)
+        hello = RouterHello(Role.ROUTER, self._mesh.id, name)
+        self._peering = Peering(hello, dialler, keeper, self._mesh, self._switch.from_peer)
 
     @property
     def endpoints(self) -> list[Endpoint]:
@@ -85,7 +87,23 @@ class Router:
             open_relays=self._relays.open,
             relays=self._relays.total,
             relayed_bytes=self._relays.pumps.moved,
+            complaints=tuple(self._peering.complaints.values()),
         )
+
+    async def keep_linked(self, peer: str) -> None:
+        """Keep a link to one more router, until cancelled or drained."""
+        address, wanted = parse_router(peer), trio.CancelScope()
+
+        async def link() -> None:
+            with wanted:
+                await self._peering.keep_linked(address, trio.Event())
+
+        if not self._serving.cancel_called:
+            self._links.start_soon(link)
+        try:
+            await trio.sleep_forever()
+        finally:
+            wanted.cancel()
 
     async def drain(self) -> None:
         """Send nodes and peers elsewhere, free the port, and give open relays some time to end."""
@@ -94,14 +112,8 @@ class Router:
             await self._relays.wait_all_ended()
 
     async def _serve(
-        self,
-        peers: Iterable[RouterAddress],
-        dialler: RouterDialler,
-        publish: bool,
-        task_status: trio.TaskStatus[None],
+        self, peers: Iterable[RouterAddress], publish: bool, task_status: trio.TaskStatus[None]
     ) -> None:
-        hello = RouterHello(Role.ROUTER, self._mesh.id, self.name)
-        peering = Peering(hello, dialler, self._keeper, self._mesh, self._switch.from_peer)
         first_tries = {address: trio.Event() for address in peers}
         with self._port, self._serving:
             async with trio.open_nursery() as self._links:
@@ -110,7 +122,7 @@ class Router:
                 self._links.start_soon(self._directory.greet_new_routers)
                 self._links.start_soon(self._directory.drop_silent_guests)
                 for address, tried in first_tries.items():
-                    self._links.start_soon(peering.keep_linked, address, tried)
+                    self._links.start_soon(self._peering.keep_linked, address, tried)
                 if publish:
                     await self._links.start(self._publish)
                     if self.settings.discover:
@@ -177,9 +189,9 @@ async def open_router(
         dialler = RouterDialler(settings, credential, await stack.enter_async_context(open_service_nursery()))
         keeper = await stack.enter_async_context(open_keeper(settings.timeouts.dead_path, patient=False))
         nursery = await stack.enter_async_context(open_service_nursery())
-        router = Router(name, settings, credential, port, keeper, nursery)
+        router = Router(name, settings, dialler, port, keeper, nursery)
         stack.callback(router._relays.pumps.close)
-        await nursery.start(router._serve, addresses, dialler, publish)
+        await nursery.start(router._serve, addresses, publish)
         yield router
 
 

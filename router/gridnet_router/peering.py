@@ -4,8 +4,8 @@ import trio
 
 from gridnet.address import RouterAddress
 from gridnet.errors import ConnectError
-from gridnet.logs import log
-from gridnet.tasks import Backoff
+from gridnet.logs import log, printable
+from gridnet.tasks import Backoff, open_service_nursery
 from gridnet.transport.attempts import Attempts
 from gridnet.transport.doors import Reached, RouterDialler
 from gridnet.transport.interfaces import parse_host
@@ -20,6 +20,7 @@ class Peering:
     def __init__(
         self, hello: RouterHello, dialler: RouterDialler, keeper: Keeper, mesh: Mesh, on_message: OnMessage
     ) -> None:
+        self.complaints: dict[RouterAddress, str] = {}
         self._hello = hello
         self._dialler = dialler
         self._keeper = keeper
@@ -28,29 +29,36 @@ class Peering:
 
     async def keep_linked(self, address: RouterAddress, tried: trio.Event) -> None:
         """`tried` is set when the first try has failed, or has made the peer reachable."""
-        backoff, complaint = Backoff(0.05, 1), ""
-        while True:
-            attempts = Attempts()
-            try:
-                peer = self._peer(await self._dialler.reach(address, self._hello, attempts))
-            except OSError:
-                cause = ConnectError(attempts[-1].detail or "no answer" if attempts else "no usable address")
-                error = attempts.error(f"link to {address}", cause)
-                if complaint != (complaint := error.reason):
-                    log.warning("%s; trying again until it works", complaint)
-            else:
-                if peer is None:
-                    tried.set()
-                    return
-                complaint, linked_at = "", trio.current_time()
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._set_when_reachable, peer, tried)
-                    await self._mesh.serve(peer, self._on_message)
-                    nursery.cancel_scope.cancel()
-                if trio.current_time() - linked_at > 1:
-                    backoff.reset()
+        backoff = Backoff(0.05, 1)
+        try:
+            while True:
+                attempts = Attempts()
+                try:
+                    peer = self._peer(await self._dialler.reach(address, self._hello, attempts))
+                except OSError:
+                    self._complain(address, attempts)
+                else:
+                    if peer is None:
+                        return
+                    self.complaints.pop(address, None)
+                    linked_at = trio.current_time()
+                    async with open_service_nursery() as nursery:
+                        nursery.start_soon(self._set_when_reachable, peer, tried)
+                        await self._mesh.serve(peer, self._on_message)
+                    if trio.current_time() - linked_at > 1:
+                        backoff.reset()
+                tried.set()
+                await backoff.wait()
+        finally:
             tried.set()
-            await backoff.wait()
+            self.complaints.pop(address, None)
+
+    def _complain(self, address: RouterAddress, attempts: Attempts) -> None:
+        cause = ConnectError(attempts[-1].detail or "no answer" if attempts else "no usable address")
+        complaint = printable(attempts.error(f"link to {address}", cause).reason)
+        if complaint != self.complaints.get(address):
+            log.warning("%s; trying again until it works", complaint)
+        self.complaints[address] = complaint
 
     def _peer(self, reached: Reached) -> Peer | None:
         welcome = reached.offer.welcome
