@@ -1,6 +1,7 @@
 """The cable between a host and a network, and all that can be wrong with it."""
 
 import subprocess
+import time
 from typing import IO
 
 from gridnet.lab.errors import LabError
@@ -32,7 +33,8 @@ class Link:
             f"link add {self._far_end} index {index} up master {network.bridge} "
             f"type veth peer name {name} netns {host.namespace_path()}"
         )
-        host.ip(*(f"address add {lease} dev {name}" for lease in leases), f"link set {name} up")
+        _bring_up(host, name, *(f"address add {lease} dev {name}" for lease in leases))
+        _bring_up(self._fabric, self._far_end)
 
     def __repr__(self) -> str:
         return f"<Link {self._host.name}:{self.name} {' '.join(self.addresses)}>"
@@ -110,11 +112,9 @@ class Link:
     def _insert_delay_line(self, seconds: float) -> None:
         """Turns  far end - bridge  into  far end - delay line - tap = port - bridge."""
         tap, port = f"{self._far_end}a", f"{self._far_end}b"
-        self._fabric.ip(
-            f"link add {port} index {next(self._fabric.indexes)} up "
-            f"type veth peer name {tap} index {next(self._fabric.indexes)}",
-            f"link set {tap} up",
-        )
+        near, far = next(self._fabric.indexes), next(self._fabric.indexes)
+        _bring_up(self._fabric, tap, f"link add {port} index {near} up type veth peer name {tap} index {far}")
+        _bring_up(self._fabric, port)
         command = [*script_command("delay_line.py"), self._far_end, tap, str(seconds)]
         line = self._fabric.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         if not (line.stdout and line.stdout.readline()):
@@ -123,3 +123,14 @@ class Link:
         self._port, self._delay_input = port, line.stdin
         if self._drops:
             self._segment()
+
+
+def _bring_up(namespace: Namespace, interface: str, *first: str) -> None:
+    """Returns once frames pass. Before that an ARP request would be lost, and with it a second."""
+    show = f"link show {interface}"
+    state = namespace.ip(*first, f"link set {interface} up", show)
+    deadline = time.monotonic() + 10
+    while "state UP" not in state:
+        if time.monotonic() > deadline:
+            raise LabError(f"an interface of {namespace.name} doesn't come up: {state}")
+        state = namespace.ip(show)

@@ -1,15 +1,18 @@
 """What a gateway lets through and how it rewrites it, as nftables rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from gridnet.lab.errors import LabError
+from gridnet.lab.namespace import replace_table
 from gridnet.lab.network import Subnet
 
 Ports = Sequence[int | range]
 EVERY_PORT = (range(1, 65536),)
 SEQUENTIAL_PORTS = range(10_000, 18_192)
+ENTRIES_PER_SCRIPT = 2048  # without real root, a script must fit in a socket buffer of the default size
+TRANSLATION = "inet translation"
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,22 @@ def filter_chains(policy: Policy, outside: str) -> str:
         }}"""
 
 
-def nat_chains(policy: Nat, outside: str, address: str) -> str:
-    rule = "masquerade fully-random" if policy.ports == "random" else "masquerade"
-    if policy.ports == "sequential":
-        # Spelled out as a map, because nftables would take a bare counter in the wrong byte order.
-        ports = ", ".join(f"{turn} : {port}" for turn, port in enumerate(SEQUENTIAL_PORTS))
-        counter = f"numgen inc mod {len(SEQUENTIAL_PORTS)} map {{ {ports} }}"
-        rule = f"meta l4proto {{ tcp, udp }} snat ip to {address} : {counter}"
+def nat_scripts(policy: Nat, outside: str, address: str) -> Iterator[str]:
+    """Scripts to run one after the other."""
     leaving = f'oifname "{outside}" meta nfproto ipv4'
-    return _nat_chain("postrouting", f"{leaving} {rule}\n{leaving} masquerade")
+    rules = f"{leaving} masquerade {'fully-random' if policy.ports == 'random' else ''}"
+    if policy.ports != "sequential":
+        yield replace_table(TRANSLATION, _nat_chain("postrouting", rules))
+        return
+    # The ports are spelled out in a map, because nftables takes a bare counter in the wrong byte order.
+    counter = f"numgen inc mod {len(SEQUENTIAL_PORTS)}"
+    rules = f"{leaving} meta l4proto {{ tcp, udp }} snat ip to {address} : {counter} map @ports\n{rules}"
+    declaration = f"map ports {{ typeof {counter} : tcp sport; }}"
+    yield replace_table(TRANSLATION, declaration + _nat_chain("postrouting", rules))
+    entries = [f"{turn} : {port}" for turn, port in enumerate(SEQUENTIAL_PORTS)]
+    for start in range(0, len(entries), ENTRIES_PER_SCRIPT):
+        batch = ", ".join(entries[start : start + ENTRIES_PER_SCRIPT])
+        yield f"add element {TRANSLATION} ports {{ {batch} }}"
 
 
 def one_to_one_chains(outside: str, inner: Subnet, outer: Subnet) -> str:

@@ -122,8 +122,8 @@ class Site:
             raise LabError(f"{self.name} was addressed for {self.policy}, and can't become {policy}")
         self.gateway.firewall(policy)
         if isinstance(policy, Nat):
-            chains = policies.nat_chains(policy, self.uplink.name, self.uplink.address)
-            self.gateway.nft(replace_table("inet translation", chains))
+            for script in policies.nat_scripts(policy, self.uplink.name, self.uplink.address):
+                self.gateway.nft(script)
         self.policy = policy
 
     @property
@@ -149,7 +149,7 @@ class Site:
             if inner.prefixlen != self._outer.prefixlen:
                 raise LabError(f"a one-to-one NAT needs a /{self._outer.prefixlen} subnet, not {inner}")
             chains = policies.one_to_one_chains(self.uplink.name, inner, self._outer)
-            self.gateway.nft(replace_table("inet translation", chains))
+            self.gateway.nft(replace_table(policies.TRANSLATION, chains))
             parent._route([self._outer], self.uplink)
 
     def _announce(self, subnets: list[Subnet]) -> None:

@@ -111,7 +111,7 @@ OWNER = """
 import os, sys
 from gridnet.lab import Lab, Nat
 with Lab() as lab:
-    site = lab.site("home", Nat(), delay=0.001)
+    site = lab.site("home", Nat(ports="sequential"), delay=0.001)
     laptop, server = site.host("laptop"), lab.host("server")
     server.popen("python -m http.server 80", stdout=-3, stderr=-3)
     server.wait_for_port(80)
