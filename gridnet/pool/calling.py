@@ -13,7 +13,7 @@ import gridnet
 from gridnet.pool.errors import MemberGoneError, NotServedError, PoolError, UnreachableError
 from gridnet.pool.futures import Future
 from gridnet.pool.letters import NOTHING, Letter
-from gridnet.pool.member import Event, Member
+from gridnet.pool.member import Member
 from gridnet.pool.messaging import Messaging
 from gridnet.pool.shipping import Failure, lend, pack
 
@@ -116,13 +116,12 @@ class Calling(Messaging):
         for reply in self._awaited.get(member, {}).values():
             reply.fail(UnreachableError(reason))
 
-    def _on_event(self, event: Event) -> None:
-        if event.is_departure:
-            for reply in self._awaited.get(event.member, {}).values():
-                reply.fail(MemberGoneError(event.member))
-            for scope in self._running.get(event.member, {}).values():
-                scope.cancel()
-        super()._on_event(event)
+    def _on_departure(self, member: Member) -> None:
+        super()._on_departure(member)
+        for reply in self._awaited.get(member, {}).values():
+            reply.fail(MemberGoneError(member))
+        for scope in self._running.get(member, {}).values():
+            scope.cancel()
 
 
 def _remove(table: dict[Member, dict[int, Any]], member: Member, reference: int) -> None:

@@ -1,7 +1,8 @@
 """A pool's state, as the changes so far have made it. The nameserver and each member hold a copy. No I/O."""
 
+import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -11,6 +12,9 @@ from gridnet.pool.member import Event, EventKind, Member
 from gridnet.pool.protocol import Batch, Change, Gone, Joined, Position, Request, Snapshot
 from gridnet.wire.codec import decode, encode
 
+TAIL_BYTES = 2 * 2**20  # a member further behind than this must keep its connection to catch up
+_MOST_INFLATED = 2**29
+
 
 class Verdict(NamedTuple):
     """How a request ended. An empty `refusal` means that it was granted."""
@@ -19,15 +23,27 @@ class Verdict(NamedTuple):
     refusal: str
 
 
+def encode_list(items: Iterable[Change | Member]) -> bytes:
+    """Every member gets to hear of every other, and their descriptions are much alike: so, compressed."""
+    return zlib.compress(encode(list(items)), 1)
+
+
+def _inflate(encoded: bytes) -> bytes:
+    try:
+        return zlib.decompressobj().decompress(encoded, _MOST_INFLATED)
+    except zlib.error as error:
+        raise ProtocolError(f"a list is malformed: {error}") from None
+
+
 # Members that share a process get the same bytes, and so share the objects.
 @lru_cache(maxsize=16)
 def decode_changes(encoded: bytes) -> tuple[Change, ...]:
-    return tuple(decode(encoded, list[Change]))
+    return tuple(decode(_inflate(encoded), list[Change]))
 
 
 @lru_cache(maxsize=4)
 def decode_members(encoded: bytes) -> tuple[Member, ...]:
-    return tuple(decode(encoded, list[Member]))
+    return tuple(decode(_inflate(encoded), list[Member]))
 
 
 class History:
@@ -39,7 +55,7 @@ class History:
         self.tail: deque[Batch] = deque()  # the batches that some member may not have yet
         self._requests: dict[int, int] = {}  # the number of each member's latest
         self._keys: dict[int, set[str]] = {}
-        self._registry_bytes = 0
+        self._registry_bytes = self._tail_bytes = 0
 
     @property
     def position(self) -> Position:
@@ -53,7 +69,7 @@ class History:
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
-            encode(list(self.members.values())),
+            encode_list(self.members.values()),
             dict(self._requests),
             {name: list(candidates) for name, candidates in self.elections.items()},
             dict(self.registry),
@@ -73,6 +89,7 @@ class History:
             self._register(owner, key, value)
         self.terminated = snapshot.terminated
         self.tail = deque(snapshot.tail)
+        self._tail_bytes = sum(len(batch.changes) for batch in self.tail)
         return self
 
     def apply(self, batch: Batch, viewer: int | None = None) -> Iterator[Event | Verdict]:
@@ -93,8 +110,11 @@ class History:
                 if change.id == viewer:
                     yield Verdict(change.number, refusal)
         self.tail.append(batch)
-        while len(self.tail) > 1 and self.tail[0].position.version < batch.floor:
-            self.tail.popleft()
+        self._tail_bytes += len(batch.changes)
+        while len(self.tail) > 1 and (
+            self.tail[0].position.version < batch.floor or self._tail_bytes > TAIL_BYTES
+        ):
+            self._tail_bytes -= len(self.tail.popleft().changes)
 
     def _remove(self, gone: Gone) -> list[Event]:
         events = [Event(EventKind.DIED if gone.died else EventKind.LEFT, self.members.pop(gone.id))]

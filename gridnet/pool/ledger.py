@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from gridnet.errors import ProtocolError
 from gridnet.pool import limits, protocol
-from gridnet.pool.history import History
+from gridnet.pool.history import History, encode_list
 from gridnet.pool.member import Member
 from gridnet.pool.protocol import Dismissed, Position
 from gridnet.wire.codec import encode
@@ -115,7 +115,7 @@ class Ledger:
         position = Position(self._term, self.history.position.version + 1, self._author)
         seats = self._seats.items()
         floor = min((seat.version for _, seat in seats if seat.version), default=position.version)
-        batch = protocol.Batch(position, floor, encode(changes))
+        batch = protocol.Batch(position, floor, encode_list(changes))
         for _ in self.history.apply(batch):
             pass
         self.outbox.append(([id for id, seat in seats if seat.following], batch))
@@ -178,10 +178,17 @@ class Ledger:
             self.outbox += [([id], batch) for batch in missed]
 
     def _welcome(self, seats: list[_Seat]) -> None:
+        if not seats:
+            return
+        ids, snapshot = [seat.member.id for seat in seats], self.history.snapshot()
+        if len(encode(snapshot)) > limits.STATE_BYTES:
+            self._dismiss(
+                ids, f"a pool's members, elections and registry take at most {limits.STATE_BYTES} bytes"
+            )
+            return
         for seat in seats:
             seat.version, seat.following = self.history.position.version, True
-        if seats:
-            self.outbox.append(([seat.member.id for seat in seats], self.history.snapshot()))
+        self.outbox.append((ids, snapshot))
 
     def _remove(self, id: int, now: float, *, died: bool) -> None:
         del self._seats[id]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from gridnet.errors import ProtocolError
 from gridnet.pool import limits
 from gridnet.pool.errors import RefusedError
-from gridnet.pool.shipping import LARGE, Buffer, Packed
+from gridnet.pool.shipping import LARGE, Buffer, Packed, allocate
 
 _HEADER = struct.Struct("!QQQ?HIQ")  # number, acknowledged, reference, urgent, tag size, buffers, pickle size
 _MOST_BUFFERS = limits.MESSAGE_BYTES // LARGE
@@ -78,7 +78,7 @@ class Decoder:
         sizes = (pickle_size, *struct.unpack_from(f"!{count}Q", view, _HEADER.size))
         if _HEADER.size + sum(sizes) > limits.MESSAGE_BYTES:
             raise ProtocolError("a message is too large")
-        parts = [bytearray(size) for size in sizes]
+        parts = [allocate(size) for size in sizes]
         self._holes.extend(map(memoryview, parts))
         tag = str(view[tag_start:end], errors="replace")
         self._unfinished = (

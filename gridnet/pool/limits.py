@@ -8,6 +8,7 @@ ELECTIONS = 4096  # in one pool
 REGISTRY_KEYS = 65_536
 REGISTRY_BYTES = 8 * 2**20
 VALUE_BYTES = 64 * 2**10
+STATE_BYTES = 15 * 2**20  # of one pool, as sent to a newcomer
 SHORTEST_TIMEOUT = 0.5
 LONGEST_TIMEOUT = 3600.0
 MESSAGE_BYTES = 16 * 2**30  # between members

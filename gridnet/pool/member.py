@@ -20,14 +20,17 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     port: int
     python: Name
     worker: bool
-    attributes: Annotated[dict[Name, Name], Meta(max_length=limits.ATTRIBUTES)]
+    traits: Annotated[tuple[tuple[Name, Name], ...], Meta(max_length=limits.ATTRIBUTES)]
     timeout: Annotated[float, Meta(ge=limits.SHORTEST_TIMEOUT, le=limits.LONGEST_TIMEOUT)]
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        return dict(self.traits)
 
     def has(self, wanted: Mapping[str, str]) -> bool:
         """Whether this member has all these attributes. A wanted value of "" matches any."""
-        return all(
-            key in self.attributes and value in ("", self.attributes[key]) for key, value in wanted.items()
-        )
+        mine = self.attributes
+        return all(key in mine and value in ("", mine[key]) for key, value in wanted.items())
 
     def __hash__(self) -> int:
         return self.id
@@ -45,6 +48,9 @@ class EventKind(StrEnum):
     TERMINATED = "terminated"
 
 
+_DEPARTURES = {EventKind.LEFT, EventKind.DIED}
+
+
 class Event(Struct, frozen=True, gc=False):
     """`member` joined, left, died, won the election `name`, sent the signal `name`, or ended the pool."""
 
@@ -54,4 +60,4 @@ class Event(Struct, frozen=True, gc=False):
 
     @property
     def is_departure(self) -> bool:
-        return self.kind in (EventKind.LEFT, EventKind.DIED)
+        return self.kind in _DEPARTURES

@@ -157,9 +157,14 @@ class Membership:
 
     def _on_event(self, event: Event) -> None:
         self._members = ()
+        if event.is_departure:
+            self._on_departure(event.member)
         for watcher in self._watchers:
             if watcher in self._watchers:
                 watcher(event)
         if self._iterators:
             for events in self._iterators:
                 events.put(event)
+
+    def _on_departure(self, member: Member) -> None:
+        """For the layers above, which must let go of the member before any watcher hears of it."""

@@ -14,7 +14,7 @@ from gridnet.pool.errors import MemberGoneError, PoolError
 from gridnet.pool.exchange import Exchange
 from gridnet.pool.letters import Letter
 from gridnet.pool.mailbox import Mailbox
-from gridnet.pool.member import Event, Member
+from gridnet.pool.member import Member
 from gridnet.pool.membership import Membership, checked_text
 from gridnet.pool.shipping import Packed, lend, pack
 
@@ -129,8 +129,6 @@ class Messaging(Membership):
     def _on_unreachable(self, member: Member, reason: str) -> None:
         log.debug("%s", reason)
 
-    def _on_event(self, event: Event) -> None:
-        if event.is_departure:
-            self._exchange.forget(event.member)
-            self._mailbox.wake_all()
-        super()._on_event(event)
+    def _on_departure(self, member: Member) -> None:
+        self._exchange.forget(member)
+        self._mailbox.wake_all()

@@ -150,7 +150,7 @@ async def join(
     the block raises `ExpelledError`. Raises `NoNameserverError` if none is found within `wait` seconds.
     Leaving waits until what was sent has arrived.
     """
-    name, traits = checked_pool_name(name), checked_attributes(attributes)
+    name, traits = checked_pool_name(name), tuple(checked_attributes(attributes).items())
     if not limits.SHORTEST_TIMEOUT <= timeout <= limits.LONGEST_TIMEOUT:
         raise SettingsError(f"timeout must be {limits.SHORTEST_TIMEOUT} to {limits.LONGEST_TIMEOUT} seconds")
     if max_connections < 1:

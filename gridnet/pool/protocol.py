@@ -53,7 +53,7 @@ Wish = Stand | Withdraw | Register | Unregister | Signal | Terminate
 # What a history is made of.
 
 
-class Joined(Message, frozen=True):
+class Joined(Message, frozen=True, gc=False):
     member: Member
 
 

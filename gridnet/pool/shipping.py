@@ -2,6 +2,7 @@
 
 import io
 import marshal
+import mmap
 import pickle
 import sys
 import traceback
@@ -18,6 +19,7 @@ from gridnet.pool.errors import PoolError, PythonVersionError
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 LARGE = 64 * 2**10  # from this size, buffers are sent from where they lie
+_HUGE = 4 * 2**20
 
 Buffer = bytes | bytearray | memoryview
 
@@ -35,11 +37,27 @@ class Packed:
         return bool(self.buffers) or any(type(piece) is not bytes for piece in self.pieces)
 
     def copy(self) -> "Packed":
-        return Packed([bytes(each) for each in self.pieces], [bytearray(each) for each in self.buffers])
+        return Packed([bytes(each) for each in self.pieces], [_copy(each) for each in self.buffers])
 
     def unpack(self) -> Any:
         data = self.pieces[0] if len(self.pieces) == 1 else b"".join(self.pieces)
         return pickle.loads(data, buffers=self.buffers)
+
+
+def allocate(size: int) -> bytearray | memoryview:
+    """Room for a buffer. Filling a big one is mostly page faults, unless its pages are huge."""
+    if size < _HUGE:
+        return bytearray(size)
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(memory)
+
+
+def _copy(buffer: Buffer) -> Buffer:
+    copy = allocate(len(buffer))
+    copy[:] = buffer
+    return copy
 
 
 def dumps(thing: object) -> bytes:

@@ -2,12 +2,12 @@
 
 import operator
 import os
-import sys
-from pathlib import Path
 
 import pytest
+import trio
 
 import gridnet.pool
+from gridnet import tree
 from gridnet.lab import Firewall, Nat, caller
 
 SIZE = 4_000_000
@@ -63,16 +63,29 @@ def test_a_tree_spans_the_sites(hosts):
     for host in others:
         host.popen("gridnet worker --pool p --workers 1")
 
-    async def wait_for_the_workers():
-        async with gridnet.open_factory() as factory, factory.join("p", wait=30) as pool:
-            await pool.wait_for(6)
+    class Master(tree.Node):
+        async def start(self):
+            seen = set()
+            while len({worker for _, worker in seen}) < 5:
+                seen.update(*await self.children.deal(range(9)))
+            return seen
 
-    first.call(wait_for_the_workers)
-    said = first.run(
-        [sys.executable, str(Path(__file__).parents[2] / "examples/tree_genetic.py"), "p"]
-    ).stdout
-    assert said.endswith("found: any two programs can talk\n")
-    assert {f"an island at {site.name}" for site in hosts} <= set(said.splitlines())
+    class Site(tree.Node):
+        async def on_job(self, job):
+            return {(self.pool.me, worker) for worker in await self.children.deal(range(6))}
+
+    class Worker(tree.Node):
+        async def on_job(self, job):
+            await trio.sleep(0.01)
+            return self.pool.me
+
+    async def run():
+        async with gridnet.open_factory() as factory, factory.join("p", wait=30) as pool:
+            return await tree.run(pool, master=Master(), submaster=Site(), worker=Worker())
+
+    pairs = first.call(run)
+    assert all(submaster.site == worker.site for submaster, worker in pairs)
+    assert sorted(each.site for each in {submaster for submaster, _ in pairs}) == ["campus", "das", "home"]
 
 
 def test_a_member_whose_network_goes_silent_is_declared_dead(hosts):

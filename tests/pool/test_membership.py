@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 
@@ -41,11 +42,11 @@ async def test_events_tell_leaving_from_dying_and_stay_in_their_pool():
 async def test_a_frozen_member_delays_nobody_and_is_told_that_it_died():
     async with open_grid() as grid:
         a = await grid.member("a")
-        with member_process("frozen", timeout=5, stderr=subprocess.PIPE) as frozen:
+        with member_process("frozen", timeout=8, stderr=subprocess.PIPE) as frozen:
             _, victim = await a.wait_for(2)
             frozen.send_signal(signal.SIGSTOP)
-            for _ in range(150):  # more than its socket will hold
-                await a.register("noise", bytes(60_000))
+            for _ in range(300):  # more than its socket will hold
+                await a.register("noise", os.urandom(60_000))
             await grid.member("b")
             assert victim in a
             with pytest.raises(MemberGoneError, match="frozen"):
@@ -159,6 +160,10 @@ async def test_limits_refuse_the_newcomer_and_disturb_nobody(monkeypatch):
             await grid.member(pool="two words")
         await b.signal("fine")
         assert b.members == (a.me, b.me)
+        await grid.stop(b)
+        monkeypatch.setattr(limits, "STATE_BYTES", 100)
+        with pytest.raises(RefusedError, match="at most 100 bytes"):
+            await grid.member()
 
 
 @pytest.mark.parametrize("nonsense", [b"\0\0\0\3abc", b"\xff" * 8, frame(protocol.Leave())])

@@ -46,7 +46,7 @@ async def test_a_large_array_is_not_copied_and_may_be_changed_after_sending():
         _, message = await b.receive()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < 1.3 * array.nbytes  # the receiver's array, and nothing else of that size
+        assert peak < 0.3 * array.nbytes  # the receiver's array is mapped memory, which isn't traced
         assert (message["array"] == numpy.arange(8_000_000.0)).all()
         message["array"][0] = 1
 

@@ -34,7 +34,7 @@ def over_the_wire(message, kind):
 
 class Node:
     def __init__(self, id):
-        self.me = Member(id, f"node-{id}", "site", 1, "3.11", False, {}, TIMEOUT)
+        self.me = Member(id, f"node-{id}", "site", 1, "3.11", False, (), TIMEOUT)
         self.replica = Replica("pool", self.me)
         self.inbox = None  # what is on its way to the node, while it has a connection
         self.greeted = False

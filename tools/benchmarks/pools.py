@@ -124,10 +124,8 @@ def crowd(members=5000, linger=24):
     agreement, broadcasts, joining, idle, memory = join_in_bursts(members, share_decoding=True, linger=linger)
     print(f"{members:,} members in five bursts: all agree, and all are still there {linger} s later")
     print(f"  agreement {agreement:.1f} s after the last burst begins, in at most {broadcasts} broadcasts")
-    print(
-        f"  the nameserver, per member: {joining / members * 1e3:.2f} ms to join, {memory / members / 1e3:.0f} kB"
-    )
-    print(f"  the nameserver, idle: {idle / linger:.0%} of a core")
+    print(f"  nameserver, per member: {joining / members * 1e3:.2f} ms, {memory / members / 1e3:.0f} kB")
+    print(f"  nameserver, idle: {idle / linger:.0%} of a core")
 
 
 class Clock(tree.Node):

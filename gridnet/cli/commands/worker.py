@@ -7,7 +7,7 @@ import typer
 app = typer.Typer()
 
 
-@app.command()
+@app.command(rich_help_panel="Running a grid")
 def worker(
     pool: Annotated[str, typer.Option(help="The pool to serve.")],
     workers: Annotated[
