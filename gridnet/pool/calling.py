@@ -10,6 +10,7 @@ from typing import Any
 import trio
 
 import gridnet
+from gridnet.errors import ProtocolError
 from gridnet.pool.errors import MemberGoneError, NotServedError, PoolError, UnreachableError
 from gridnet.pool.futures import Future
 from gridnet.pool.letters import NOTHING, Letter
@@ -73,7 +74,10 @@ class Calling(Messaging):
             del self._services[name]
 
     def _on_call(self, caller: Member, letter: Letter) -> None:
-        scope = self._running.setdefault(caller, {})[letter.reference] = trio.CancelScope()
+        running = self._running.setdefault(caller, {})
+        if letter.reference in running:
+            raise ProtocolError("two calls bear one number")
+        scope = running[letter.reference] = trio.CancelScope()
         self._nursery.start_soon(self._answer, caller, letter, scope)
 
     async def _answer(self, caller: Member, letter: Letter, scope: trio.CancelScope) -> None:

@@ -10,6 +10,7 @@ import trio
 
 import gridnet
 from gridnet.errors import ProtocolError
+from gridnet.logs import ThrottledLog
 from gridnet.pool.conversation import WINDOW, Conversation, Line
 from gridnet.pool.errors import MemberGoneError, UnreachableError
 from gridnet.pool.letters import NOTHING, PING, Letter
@@ -52,6 +53,7 @@ class Exchange:
         self._conversations: dict[int, Conversation] = {}
         self._lines: dict[Line, Conversation] = {}
         self._has_lines = trio.lowlevel.ParkingLot()
+        self._complaints = ThrottledLog()
         self._dials = trio.CapacityLimiter(max_connections)
         self._to_self, self._from_self = trio.open_memory_channel[Letter](math.inf)
 
@@ -202,6 +204,10 @@ class Exchange:
                     nursery.start_soon(read)
                     await line.write(conversation.encode)
                 await line.stream.aclose()
+        except* ProtocolError as group:
+            self._complaints.warning(
+                f"closed a connection to {conversation.member.name}: {group.exceptions[0]}"
+            )
         except* _LINE_ERRORS:
             pass
         finally:

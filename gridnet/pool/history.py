@@ -13,7 +13,7 @@ from gridnet.pool.protocol import Batch, Change, Gone, Joined, Position, Request
 from gridnet.wire.codec import decode, encode
 
 TAIL_BYTES = 2 * 2**20  # a member further behind than this must keep its connection to catch up
-_MOST_INFLATED = 2**29
+_MOST_INFLATED = limits.MEMBERS * limits.MEMBER_BYTES + limits.STATE_BYTES
 
 
 class Verdict(NamedTuple):
@@ -83,8 +83,11 @@ class History:
         self.members = {member.id: member for member in decode_members(snapshot.members)}
         self._requests = dict(snapshot.requests)
         self.elections = {name: list(candidates) for name, candidates in snapshot.elections.items()}
-        if not all(ids and self.members.keys() >= set(ids) for ids in self.elections.values()):
-            raise ProtocolError("a snapshot's candidates are not members")
+        for ids in self.elections.values():
+            if not ids or sum(id in self.members for id in set(ids)) < len(ids):
+                raise ProtocolError("a snapshot's candidates are not distinct members")
+        if any(owner not in self.members for owner, _ in snapshot.registry.values()):
+            raise ProtocolError("a snapshot's registry has an owner that is not a member")
         for key, (owner, value) in snapshot.registry.items():
             self._register(owner, key, value)
         self.terminated = snapshot.terminated

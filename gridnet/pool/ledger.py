@@ -59,10 +59,17 @@ class Ledger:
         return not self._seats and not self._pending
 
     def hello(self, member: Member, claim: Position | None, now: float) -> None:
+        known = self._seats.get(member.id)
+        if known and known.member != member:
+            raise ProtocolError("a hello bears another member's id")
+        if len(encode(member)) > limits.MEMBER_BYTES:
+            reason = f"a member's name, site and attributes take at most {limits.MEMBER_BYTES} bytes"
+            self._dismiss([member.id], reason)
+            return
         if claim and self._gives_way_to(claim, now):
             self._dismiss(list(self._seats), "an older pool of that name has come back")
             self.history, self._seats, self._pending, self._gathering_since = History(), {}, [], now
-        known = self._seats.get(member.id)
+            known = None
         if not known and len(self._seats) >= limits.MEMBERS:
             self._dismiss([member.id], f"a pool holds at most {limits.MEMBERS} members")
             return
@@ -76,7 +83,8 @@ class Ledger:
         seat = self._seats.get(sender)
         if not seat:
             return
-        seat.deadline = now + seat.member.timeout
+        if not seat.recalled:  # the pool waits for its snapshot, and heartbeats are no substitute
+            seat.deadline = now + seat.member.timeout
         match message:
             case protocol.Heartbeat(version):
                 seat.version = max(seat.version, version)
@@ -85,7 +93,8 @@ class Ledger:
                 self._add(message, now)
             case protocol.Leave() if seat.following:
                 self._remove(sender, now, died=False)
-            case protocol.Snapshot() if seat.recalled:
+            case protocol.Snapshot() if seat.recalled and message.tail[-1].position >= (seat.claim or ()):
+                seat.recalled, seat.deadline = False, now + seat.member.timeout
                 if self._gathering_since is not None and message.tail[-1].position > self.history.position:
                     self.history = History.restore(message)
                 self._gather(now)

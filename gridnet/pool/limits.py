@@ -4,6 +4,7 @@ POOLS = 1000
 MEMBERS = 20_000  # in one pool
 NAME_LENGTH = 256  # of a pool, a site, an election, a signal, a key or an attribute, and of its value
 ATTRIBUTES = 32  # of one member
+MEMBER_BYTES = 4096  # its name, site and attributes together
 ELECTIONS = 4096  # in one pool
 REGISTRY_KEYS = 65_536
 REGISTRY_BYTES = 8 * 2**20

@@ -7,17 +7,19 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from gridnet.pool import limits
+from gridnet.wire.codec import Port
 
 Name = Annotated[str, Meta(max_length=limits.NAME_LENGTH)]
+Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class Member(Struct, frozen=True, array_like=True, gc=False):
     """One stay of a node in a pool. A node that comes back is a new member, with a new `id`."""
 
-    id: int
+    id: Number
     name: Name
     site: Name
-    port: int
+    port: Port
     python: Name
     worker: bool
     traits: Annotated[tuple[tuple[Name, Name], ...], Meta(max_length=limits.ATTRIBUTES)]

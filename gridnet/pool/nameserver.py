@@ -11,6 +11,7 @@ import trio
 import gridnet
 from gridnet.address import Method
 from gridnet.errors import NameInUseError, NoRouterError, ProtocolError
+from gridnet.logs import ThrottledLog
 from gridnet.pool import limits, protocol
 from gridnet.pool.ledger import Ledger
 from gridnet.tasks import open_service_nursery
@@ -88,6 +89,7 @@ class Nameserver:
         self._settle = settle
         self._started = trio.current_time()
         self._rooms: dict[str, _Room] = {}
+        self._complaints = ThrottledLog()
 
     async def serve(
         self, listener: "gridnet.Listener", task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
@@ -103,8 +105,8 @@ class Nameserver:
             with trio.move_on_after(HELLO_TIMEOUT) as scope:
                 async with link.running():
                     hello = await link.receive()
-                    if not isinstance(hello, protocol.Hello):
-                        raise ProtocolError("expected a hello")
+                    if not isinstance(hello, protocol.Hello) or hello.member.name != stream.peer:
+                        raise ProtocolError("expected a hello in its own name")
                     if room := self._room(hello.pool, nursery):
                         scope.deadline = math.inf
                         grace = RELAYED_GRACE if stream.path.method is Method.RELAY else GRACE
@@ -112,7 +114,9 @@ class Nameserver:
                     else:
                         link.post(protocol.Dismissed(f"a nameserver holds at most {limits.POOLS} pools"))
                         await trio.sleep(GRACE)
-        except (ProtocolError, *LINK_LOST) as error:
+        except ProtocolError as error:
+            self._complaints.warning(f"nameserver: closed the connection of {stream.peer}: {error}")
+        except LINK_LOST as error:
             log.debug("nameserver: lost %s: %r", stream.peer, error)
 
     async def _converse(
@@ -124,11 +128,11 @@ class Nameserver:
         grace: float,
     ) -> None:
         id = hello.member.id
+        room.ledger.hello(hello.member, hello.position, trio.current_time())
         if id in room.links:
             room.links[id][1].cancel()
         mine = room.links[id] = link, scope
         try:
-            room.ledger.hello(hello.member, hello.position, trio.current_time())
             while True:
                 room.dispatch()
                 message = await link.receive()

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any
 
-import msgspec
 import trio
 
 import gridnet
@@ -22,6 +21,7 @@ from gridnet.pool.membership import checked_text
 from gridnet.pool.roles import Advert, Role
 from gridnet.pool.shipping import PYTHON, dumps
 from gridnet.tasks import open_service_nursery
+from gridnet.wire.codec import encode
 
 FAREWELL = 3.0  # how long leaving waits for the nameserver
 STRAY_MAIL = 30.0  # how long, at least, messages outlast their role
@@ -76,7 +76,7 @@ class Pool(Calling):
             async with open_service_nursery() as nursery:
                 nursery.start_soon(self._hear_failures, role, on_failure)
                 try:
-                    await self._session.request(protocol.Register(role.key, msgspec.msgpack.encode(advert)))
+                    await self._session.request(protocol.Register(role.key, encode(advert)))
                     yield role
                 finally:
                     self.unregister(role.key)

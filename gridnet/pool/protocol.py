@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 
 from gridnet.pool import limits
-from gridnet.pool.member import Member, Name
+from gridnet.pool.member import Member, Name, Number
 from gridnet.wire.codec import Message
 
 NAMESERVER = "nameserver"  # the node's name
@@ -80,9 +80,9 @@ class Position(NamedTuple):
     a nameserver's random mark, which tells apart two histories that have forked.
     """
 
-    term: int
-    version: int
-    author: int
+    term: Number
+    version: Number
+    author: Number
 
 
 class Batch(Message, frozen=True):
@@ -118,7 +118,7 @@ class Hello(Message, frozen=True):
 class Heartbeat(Message, frozen=True):
     """The nameserver sends it back."""
 
-    version: int
+    version: Number
 
 
 class Leave(Message, frozen=True):

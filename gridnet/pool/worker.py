@@ -4,11 +4,10 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 import trio
 
 import gridnet
-from gridnet.errors import NoRouterError
+from gridnet.errors import NoRouterError, ProtocolError
 from gridnet.pool import roles
 from gridnet.pool.errors import ExpelledError, NoNameserverError, RoleLoadError
 from gridnet.pool.member import Member
@@ -16,6 +15,7 @@ from gridnet.pool.pool import Pool, join
 from gridnet.pool.roles import Advert, Role
 from gridnet.pool.shipping import Failure, loads
 from gridnet.tasks import Backoff, open_service_nursery
+from gridnet.wire.codec import decode
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,11 @@ async def _run_roles(pool: Pool) -> None:
 
 
 async def _run_role(pool: Pool, id: str, owner: Member, encoded: bytes, scope: trio.CancelScope) -> None:
-    advert = msgspec.msgpack.decode(encoded, type=Advert)
+    try:
+        advert = decode(encoded, Advert)
+    except ProtocolError as error:
+        log.warning("ignoring a role of %s: %s", owner.name, error)
+        return
     role = Role(id, owner, advert.requires)
     if not role.admits(pool.me):
         return

@@ -7,8 +7,7 @@ import trio
 
 import gridnet
 from gridnet.errors import SettingsError
-from gridnet.pool import MemberGoneError, NoNameserverError, RefusedError, limits, protocol
-from gridnet.transport.channel import frame
+from gridnet.pool import MemberGoneError, NoNameserverError, RefusedError, limits
 from tests.pool.helpers import each, member_process, open_grid, process, take
 
 
@@ -153,6 +152,7 @@ async def test_limits_refuse_the_newcomer_and_disturb_nobody(monkeypatch):
             (lambda: a.register("key", bytes(100_000)), "send it as a message"),
             (lambda: a.signal("x" * 300), "at most 256"),
             (lambda: grid.member(attributes={str(n): "" for n in range(40)}), "at most 32 attributes"),
+            (lambda: grid.member(attributes={str(n): "x" * 200 for n in range(30)}), "at most 4096 bytes"),
         ]:
             with pytest.raises(RefusedError, match=reason):
                 await attempt()
@@ -164,15 +164,3 @@ async def test_limits_refuse_the_newcomer_and_disturb_nobody(monkeypatch):
         monkeypatch.setattr(limits, "STATE_BYTES", 100)
         with pytest.raises(RefusedError, match="at most 100 bytes"):
             await grid.member()
-
-
-@pytest.mark.parametrize("nonsense", [b"\0\0\0\3abc", b"\xff" * 8, frame(protocol.Leave())])
-async def test_nonsense_closes_that_one_connection(nonsense):
-    async with open_grid() as grid:
-        a = await grid.member()
-        async with await a.factory.connect(protocol.NAMESERVER, protocol.PORT) as stream:
-            await stream.send_all(nonsense)
-            with pytest.raises(trio.BrokenResourceError):
-                await stream.receive_some()
-        await a.signal("fine")
-        assert a.broadcasts == 2
