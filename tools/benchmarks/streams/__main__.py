@@ -1,0 +1,106 @@
+"""gridnet's streams beside their peers, in separate processes and in turns. Exits with 1 on a missed target."""
+
+import argparse
+import json
+import os
+import random
+import resource
+import signal
+import sys
+import time
+from itertools import groupby
+from pathlib import Path
+
+from gridnet.lab import LabUnavailableError
+from tools.benchmarks.streams import report
+from tools.benchmarks.streams.processes import RouteError
+from tools.benchmarks.streams.rig import open_rig
+from tools.benchmarks.streams.routes import ROUTES
+from tools.benchmarks.streams.rows import ROWS
+
+
+def measure(row, rig, routes, rounds, seconds):
+    """Each round takes one sample of each route, in a new order."""
+    figures, order = {route: [] for route in routes}, list(routes)
+    for number in range(rounds):
+        random.Random(number).shuffle(order)
+        for route in list(order):
+            try:
+                figures[route].append(row.sample(rig, route, seconds))
+            except (RouteError, OSError) as error:
+                print(f"{route} failed: {error}", file=sys.stderr)
+                figures[route].clear()
+                order.remove(route)
+                rig.forget(ROUTES[route].make)
+    return figures
+
+
+def measure_all(options):
+    samples = {}
+    for round_trip, names in groupby(options.rows, lambda name: ROWS[name].round_trip):
+        try:
+            with open_rig(round_trip) as rig:
+                for name in names:
+                    row, began = ROWS[name], time.monotonic()
+                    routes = options.only or row.routes
+                    if options.targets:
+                        routes = [route for route in routes if any(route in each for each in row.targets)]
+                    rounds, seconds = options.rounds or row.rounds, options.seconds or row.seconds
+                    samples[name] = measure(row, rig, routes, rounds, seconds)
+                    print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+        except LabUnavailableError as error:
+            print(error, file=sys.stderr)
+            samples |= {name: {route: [] for route in ROWS[name].routes} for name in names}
+    return samples
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser("tools/benchmark", description=__doc__)
+    others = sorted(
+        file.stem for file in Path(__file__).parents[1].glob("*.py") if "__main__" in file.read_text()
+    )
+    parser.epilog = f"`tools/benchmark NAME` runs another benchmark instead: {', '.join(others)}."
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"all by default: {', '.join(ROWS)}")
+    parser.add_argument(
+        "--only", type=lambda text: text.split(","), metavar="A,B", help=f"routes: {', '.join(ROUTES)}"
+    )
+    parser.add_argument("--targets", action="store_true", help="only the routes that targets name")
+    parser.add_argument("--rounds", type=int, help="samples of each route")
+    parser.add_argument("--seconds", type=float, help="the length of a sample")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write all samples there")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw an SVG chart there")
+    parser.add_argument(
+        "--load", type=Path, metavar="FILE", help="report on what --json wrote; measure nothing"
+    )
+    options = parser.parse_args()
+    for given, known in (options.rows, ROWS), (options.only or [], ROUTES):
+        if unknown := [name for name in given if name not in known]:
+            parser.error(f"there is no {unknown[0]!r}: choose from {', '.join(known)}")
+    options.rows = options.rows or list(ROWS)
+    return options
+
+
+def main():
+    options = parse_arguments()
+    for variable in [name for name in os.environ if name.startswith("GRIDNET_")]:
+        del os.environ[variable]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the children are stopped too
+    if options.load:
+        results = json.loads(options.load.read_text())
+    else:
+        results = {"machine": report.describe_machine(), "samples": measure_all(options)}
+    samples = results["samples"]
+    print(report.as_markdown(results["machine"], samples))
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1))
+    if options.chart:
+        from tools.benchmarks.streams.chart import draw
+
+        options.chart.write_text(draw(samples))
+    failed = any(not figures for row in samples.values() for figures in row.values())
+    sys.exit(failed or not all(verdict.met for verdict in report.verdicts(samples)))
+
+
+if __name__ == "__main__":
+    main()
