@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from gridnet import Method
+from gridnet.transport.interfaces import interfaces
 from gridnet_router import open_router
 
 pytest_plugins = ["tests.lab.fixtures"]
@@ -21,6 +22,8 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "home"
     folder.mkdir()
     monkeypatch.setenv("GRIDNET_HOME", str(folder))
+    # Outside the lab, nodes keep to loopback.
+    monkeypatch.setenv("GRIDNET_FORBID_NETWORKS", ",".join(own.host for own in interfaces()))
     return folder
 
 

@@ -1,11 +1,13 @@
 """What tests in several folders share."""
 
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 
 import trio
 
 import gridnet
+from gridnet.tasks import open_service_nursery
 
 GRIDNET = [sys.executable, "-m", "gridnet"]
 
@@ -18,6 +20,30 @@ async def two_nodes(method=None, **listening):
         gridnet.open_factory("alice", methods=method and [method]) as alice,
     ):
         yield alice, await bob.listen(80, **listening)
+
+
+@asynccontextmanager
+async def router_process(*options, launcher=()):
+    """`gridnet router` on loopback: a trio process, with its `address` and its `log` so far."""
+
+    async def collect():
+        async for output in process.stderr:
+            process.log += output.decode()
+
+    command = [*launcher, *GRIDNET, "router", "--name=hub", "--listen=127.0.0.1:0", *options]
+    process = await trio.lowlevel.open_process(command, stderr=subprocess.PIPE)
+    process.log = ""
+    async with process.stderr, open_service_nursery() as nursery:
+        try:
+            nursery.start_soon(collect)
+            await eventually(lambda: "listens on" in process.log or process.poll() is not None, seconds=60)
+            assert process.poll() is None, process.log
+            process.address = process.log.partition("listens on ")[2].split()[0]
+            yield process
+        finally:
+            process.kill()
+            with trio.CancelScope(shield=True):
+                await process.wait()
 
 
 async def stream_pair(factory, listener, **options):

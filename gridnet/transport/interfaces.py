@@ -5,6 +5,7 @@ import ipaddress
 import socket
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatch
 from typing import NamedTuple
 
@@ -29,13 +30,20 @@ class Interface(NamedTuple):
     speed: int
 
 
+_known: tuple[Interface, ...] = ()
+_known_until = -float("inf")
+
+
 def interfaces() -> tuple[Interface, ...]:
     """Every address that another host might reach, the fastest first, as of at most a second ago."""
-    return _scan(int(time.monotonic()))
+    global _known, _known_until
+    if (now := time.monotonic()) >= _known_until:
+        with suppress(OSError):  # out of descriptors: the last answer has to do
+            _known, _known_until = _scan(), now + 1
+    return _known
 
 
-@functools.lru_cache(1)
-def _scan(_second: int) -> tuple[Interface, ...]:
+def _scan() -> tuple[Interface, ...]:
     found = []
     for name in filter(kernel.interface_is_up, netifaces.interfaces()):
         try:

@@ -52,7 +52,7 @@ def unacknowledged_bytes(sock: socket.socket) -> int | None:
 def interface_is_up(name: str) -> bool:
     if not LINUX:
         return True
-    with suppress(OSError), socket.socket() as sock:
+    with socket.socket() as sock, suppress(OSError):
         reply = fcntl.ioctl(sock, _SIOCGIFFLAGS, os.fsencode(name).ljust(40, b"\0"))
         return bool(int.from_bytes(reply[16:18], sys.byteorder) & _IFF_RUNNING)
     return False

@@ -1,9 +1,10 @@
 """Reaching a router through an HTTP proxy's CONNECT."""
 
 import base64
+import os
 import socket
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from gridnet.address import Endpoint
 from gridnet.errors import ConnectError
@@ -40,7 +41,7 @@ def proxy_for(target: Endpoint) -> Proxy | None:
         endpoint = Endpoint(parts.hostname, parts.port or 80)
     except ValueError:
         raise ConnectError("the proxy variable is unusable: set https_proxy to http://HOST:PORT") from None
-    login = unquote(f"{parts.username}:{parts.password or ''}").encode()
+    login = unquote_to_bytes(os.fsencode(f"{parts.username}:{parts.password or ''}"))
     header = f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}\r\n"
     return Proxy(endpoint, header if parts.username else "")
 
