@@ -1,5 +1,6 @@
 """The record of what a race tried, from which its error is made."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,6 +33,7 @@ def reason_of(error: OSError) -> str:
 
 class Attempts(list[Attempt]):
     connected = False  # whether any attempt got as far as its handshake
+    _out_of_descriptors = False
 
     @contextmanager
     def trying(self, method: Method, source: str, target: object, timeout: float) -> Iterator[None]:
@@ -44,6 +46,7 @@ class Attempts(list[Attempt]):
                 outcome = Outcome.OK
         except OSError as error:
             outcome, detail = _outcome_of(error), reason_of(error)
+            self._out_of_descriptors |= error.errno in (errno.EMFILE, errno.ENFILE)
             raise
         finally:
             self.append(Attempt(method, source, str(target), outcome, trio.current_time() - started, detail))
@@ -60,4 +63,6 @@ class Attempts(list[Attempt]):
             for attempt in self:
                 if attempt.outcome is outcome:
                     return kind(f"can't {goal}: {attempt.detail}", self)
+        if self._out_of_descriptors:
+            otherwise = ConnectError("this process has too many open files: close some, or raise ulimit -n")
         return type(otherwise)(f"can't {goal}: {otherwise.reason}", self)

@@ -198,4 +198,4 @@ async def test_a_node_that_runs_out_of_descriptors_says_so_and_recovers(router):
         )
         outputs.append(run.stdout.decode())
     assert all(output.endswith("bob\n") for output in outputs)
-    assert any("Too many open files" in output.splitlines()[0] for output in outputs)
+    assert any("raise ulimit -n" in output.splitlines()[0] for output in outputs)
