@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
+import logging
 import re
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -17,23 +19,34 @@ from gridnet.background.nodes import Routers
 from gridnet.background.opening import node_name
 from gridnet.dask.comm import PREFIX, GridnetComm, dask_address
 from gridnet.dask.frames import FrameProtocol
-from gridnet.errors import VersionError, WrongKeyError
+from gridnet.errors import ConnectError, VersionError, WrongKeyError
 
 _IP_ADDRESS = re.compile(r"[0-9.]+|.*:.*")
 _MADE_UP_NAME = re.compile(r"(?P<machine>.+)-[0-9a-f]{10}")
+_QUIET_SECONDS = 1.0
+
+logger = logging.getLogger("distributed.comm.gridnet")
 
 
 class Via(Security):
     """As `security=` of a scheduler, worker or client, names its routers in place of the settings."""
 
     def __init__(self, routers: str | Sequence[str]) -> None:
-        super().__init__(require_encryption=False, extra_conn_args={"routers": routers})
+        super().__init__(require_encryption=False, extra_conn_args={"routers": routers})  # type: ignore[no-untyped-call]
+
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return dict(self.extra_conn_args)
 
     def get_listen_args(self, role: str) -> dict[str, Any]:
-        return {**super().get_listen_args(role), **self.extra_conn_args}
+        return dict(self.extra_conn_args)
 
 
 class GridnetConnector(Connector):
+    """Dask makes one for each connection, and retries on it until time is up."""
+
+    def __init__(self) -> None:
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS
+
     async def connect(
         self, address: str, deserialize: bool = True, routers: Routers = None, **tls: object
     ) -> GridnetComm:
@@ -41,6 +54,11 @@ class GridnetConnector(Connector):
             _, protocol = await create_connection(FrameProtocol, *parse_host_port(address), routers=routers)
         except (WrongKeyError, VersionError) as error:
             raise FatalCommClosedError(str(error)) from error  # Dask would retry any other OSError
+        except ConnectError as error:
+            if time.monotonic() > self._quiet_until:  # in the end Dask says only that it timed out
+                self._quiet_until = float("inf")
+                logger.warning("Still trying to reach %s%s: %s", PREFIX, address, error)
+            raise
         return GridnetComm(protocol, deserialize)
 
 

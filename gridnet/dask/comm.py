@@ -54,7 +54,7 @@ class GridnetComm(Comm):
             if isinstance(error, EOFError):
                 raise CommClosedError(f"in {self}: {error}") from None
             raise
-        return await from_frames(
+        return await from_frames(  # type: ignore[no-untyped-call]
             frames,
             deserialize=self.deserialize,
             deserializers=deserializers,
@@ -63,7 +63,7 @@ class GridnetComm(Comm):
 
     async def write(self, msg: Any, serializers: Any = None, on_error: str = "message") -> int:
         self._check_writable()
-        frames = await to_frames(
+        frames = await to_frames(  # type: ignore[no-untyped-call]
             msg,
             allow_offload=self.allow_offload,
             serializers=serializers,
@@ -79,7 +79,7 @@ class GridnetComm(Comm):
         self._check_writable()
         return size
 
-    def close(self) -> Awaitable[object]:
+    def close(self) -> Awaitable[object]:  # type: ignore[override]
         """Takes effect at the call, because Dask doesn't always await it."""
         self._closed = True
         self._transport.close()
