@@ -1,13 +1,13 @@
 """The service on port 0 of every node, which answers other members' probes, and the way to ask it."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import trio
 
-from gridnet.address import Address
+from gridnet.address import Address, Method
 from gridnet.connect.dialler import Dialler
 from gridnet.connect.listener import Listener
 from gridnet.connect.node import Node
@@ -122,13 +122,16 @@ async def _answer(node: Node, probe: Probe) -> ProbeAnswer:
             return await _visit(node, probe.name)
 
 
+async def connect_afresh(node: Node, name: str, methods: Sequence[Method]) -> Stream:
+    """A dialler of its own remembers nothing, and leaves the memory of the node's program alone."""
+    hello = Hello(node.name, name, None, PROBE_PORT)
+    return await Dialler(node).connect(Address(name, PROBE_PORT), hello, methods, VISIT_SECONDS)
+
+
 async def _visit(node: Node, name: str) -> Visited | Missed:
-    hello, started = Hello(node.name, name, None, PROBE_PORT), trio.current_time()
+    started = trio.current_time()
     try:
-        # A dialler of its own remembers nothing, and leaves the memory of the node's program alone.
-        stream = await Dialler(node).connect(
-            Address(name, PROBE_PORT), hello, node.settings.methods, VISIT_SECONDS
-        )
+        stream = await connect_afresh(node, name, node.settings.methods)
     except OSError as error:
         return Missed(reason_of(error))
     took = trio.current_time() - started

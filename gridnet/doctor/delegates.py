@@ -15,6 +15,7 @@ from gridnet.connect.factory import SocketFactory
 from gridnet.connect.uplink import Sighting
 from gridnet.doctor.reports import NodeStatus
 from gridnet.errors import ConnectError
+from gridnet.transport.pairs import on_this_host
 from gridnet.wire.members import Nat
 
 _ROOM = 12  # beyond this many delegates, a site gets only one
@@ -38,6 +39,12 @@ async def choose_delegates(factory: SocketFactory, nodes: Sequence[NodeStatus]) 
     chosen = set({site: (site, network) for site, network in reversed(largest_first)}.values())
     chosen.update([kind for kind in largest_first if kind not in chosen][: max(0, _ROOM - len(chosen))])
     return [sighting for kind, sighting in first.items() if kind in chosen]
+
+
+def shares_host(factory: SocketFactory, sighting: Sighting) -> bool:
+    """Hosts behind two NATs can have the very same private address."""
+    own = factory.node.uplink.advert()
+    return on_this_host(sighting.advert.endpoints) and sighting.advert.outside.host == own.outside.host
 
 
 def _kind_of(sighting: Sighting) -> tuple[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gridnet.connect.factory import SocketFactory, open_factory
 from gridnet.connect.probes import ports_as_text
+from gridnet.doctor.measurements import probe_large_packets, way_round_the_router
 from gridnet.doctor.reports import HostReport, InterfaceReport, PortRange, RouterCheck, Status
 from gridnet.doctor.routers import RollCall
 from gridnet.doctor.status import describe
@@ -90,6 +91,7 @@ async def _note_attachment(here: HostReport, factory: SocketFactory, roll_call: 
             here.router_is_near = is_near(door.pair.target.host)
         if advert.nat is not Nat.UNKNOWN or factory.settings.outside_address:
             here.public_address = advert.outside.host
+        here.large_packets = await probe_large_packets(way_round_the_router(factory), 2 * advert.round_trip)
 
 
 def is_near(host: str) -> bool:

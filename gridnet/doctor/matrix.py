@@ -2,16 +2,14 @@
 
 import trio
 
-from gridnet.address import Address
 from gridnet.connect.factory import SocketFactory
-from gridnet.connect.probes import PROBE_FAILURES, VISIT_SECONDS, ask
-from gridnet.doctor.delegates import choose_delegates
+from gridnet.connect.probes import PROBE_FAILURES, VISIT_SECONDS, ask, probe_channel
+from gridnet.doctor.delegates import choose_delegates, shares_host
 from gridnet.doctor.examination import open_examination
-from gridnet.doctor.measurements import open_probes
+from gridnet.doctor.measurements import way_to
 from gridnet.doctor.reports import Cell, Delegate, GridReport, NodeStatus, Status
 from gridnet.doctor.verdicts.grid import judge_grid
 from gridnet.errors import ConnectError
-from gridnet.wire.members import PROBE_PORT
 from gridnet.wire.probes import Missed, Visit, Visited
 
 _ROWS_AT_ONCE = 16  # within what a node's probe service takes at a time
@@ -30,9 +28,13 @@ async def examine_grid() -> GridReport:
 async def _delegates(factory: SocketFactory, status: Status) -> list[Delegate]:
     """The doctor's own node comes last, so it is chosen only where no other is like it."""
     own = NodeStatus(factory.name, factory.site, "", "", "")
+    chosen = await choose_delegates(factory, [*status.nodes, own])
+    others = [each for each in chosen if each.place.node != factory.name]
+    if any(shares_host(factory, each) for each in others):
+        chosen = others
     return [
         Delegate(each.place.node, each.site, each.advert.nat, each.place.node == factory.name)
-        for each in await choose_delegates(factory, [*status.nodes, own])
+        for each in chosen
     ]
 
 
@@ -62,7 +64,7 @@ async def _fill(factory: SocketFactory, names: list[str]) -> list[Cell]:
 
 
 async def _visit(factory: SocketFactory, cell: Cell) -> None:
-    async with open_probes(factory, Address(cell.source, PROBE_PORT)) as channel:
+    with probe_channel(await way_to(factory, cell.source)()) as channel:
         with trio.fail_after(2 * VISIT_SECONDS):
             answer: Visited | Missed = await ask(channel, Visit(cell.target), Visited | Missed)
     cell.tried = True

@@ -1,46 +1,53 @@
 """What a path is like: whether large packets pass, and how much it carries."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 
 import trio
 
-from gridnet.address import Address
+from gridnet.address import Address, Endpoint, Method
 from gridnet.connect.factory import SocketFactory
 from gridnet.connect.probes import (
     LARGEST_PACKET,
     MAX_PROBES,
     PROBE_FAILURES,
     VISIT_SECONDS,
+    connect_afresh,
     packets_pass,
     probe_channel,
 )
 from gridnet.doctor.reports import LargePackets, Throughput
 from gridnet.tasks import open_service_nursery
 from gridnet.transport.channel import Channel
+from gridnet.transport.stream import Stream
+from gridnet.wire.members import PROBE_PORT
 from gridnet.wire.probes import MAX_FILLER, Echo
 
 _PACKET_SIZES = (100, 576, 1200, 1280, 1360, 1400, 1440, 1480, 1500, 4000, LARGEST_PACKET)
 _WINDOW = 256  # probes in flight: enough for a gigabit over 130 ms
 _SLOWEST_SECONDS = 5
 
-
-@asynccontextmanager
-async def open_probes(factory: SocketFactory, address: Address) -> AsyncIterator[Channel]:
-    """Each measurement has a stream of its own, because it may leave that one clogged."""
-    with probe_channel(await factory.connect(address, timeout=VISIT_SECONDS)) as channel:
-        yield channel
+# Each measurement opens a stream of its own, because it may leave that one clogged.
+Way = Callable[[], Awaitable[Stream]]
 
 
-async def probe_large_packets(
-    factory: SocketFactory, address: Address, round_trip: float
-) -> LargePackets | None:
+def way_to(factory: SocketFactory, name: str, endpoints: tuple[Endpoint, ...] = ()) -> Way:
+    return partial(factory.connect, Address(name, PROBE_PORT, endpoints), timeout=VISIT_SECONDS)
+
+
+def way_round_the_router(factory: SocketFactory) -> Way:
+    """A relay from this node to itself, which tests the path to the router with no other node's help."""
+    return partial(connect_afresh, factory.node, factory.name, [Method.RELAY])
+
+
+async def probe_large_packets(way: Way, round_trip: float) -> LargePackets | None:
     """A stall counts only if it comes again on a new stream, right after smaller packets have passed."""
     with suppress(*PROBE_FAILURES):
-        async with open_probes(factory, address) as channel:
+        with probe_channel(await way()) as channel:
             if await packets_pass(channel, LARGEST_PACKET, round_trip):
                 return LargePackets(ok=True)
-        async with open_probes(factory, address) as channel:
+        with probe_channel(await way()) as channel:
             passed = None
             for size in _PACKET_SIZES:
                 if not await packets_pass(channel, size, round_trip):
@@ -50,15 +57,15 @@ async def probe_large_packets(
     return None
 
 
-async def measure_throughput(factory: SocketFactory, address: Address, round_trip: float) -> Throughput:
+async def measure_throughput(way: Way, round_trip: float) -> Throughput:
     seconds = min(0.3 + 15 * round_trip, 2)  # TCP needs several round trips to get going
     return Throughput(
-        to_node=await _rate(factory, address, Echo(bytes(MAX_FILLER)), seconds),
-        from_node=await _rate(factory, address, Echo(answer_size=MAX_FILLER), seconds),
+        to_node=await _rate(way, Echo(bytes(MAX_FILLER)), seconds),
+        from_node=await _rate(way, Echo(answer_size=MAX_FILLER), seconds),
     )
 
 
-async def _rate(factory: SocketFactory, address: Address, probe: Echo, seconds: float) -> float | None:
+async def _rate(way: Way, probe: Echo, seconds: float) -> float | None:
     window = trio.Semaphore(_WINDOW)
     arrivals: list[float] = []
 
@@ -68,8 +75,12 @@ async def _rate(factory: SocketFactory, address: Address, probe: Echo, seconds: 
                 await window.acquire()
                 await channel.send(probe)
 
-    with suppress(*PROBE_FAILURES), trio.move_on_after(_SLOWEST_SECONDS):
-        async with open_probes(factory, address) as channel, open_service_nursery() as nursery:
+    with (
+        suppress(*PROBE_FAILURES),
+        trio.move_on_after(_SLOWEST_SECONDS),
+        probe_channel(await way()) as channel,
+    ):
+        async with open_service_nursery() as nursery:
             started = trio.current_time()
             nursery.start_soon(keep_asking, channel)
             while len(arrivals) < MAX_PROBES - 1 and (not arrivals or arrivals[-1] < seconds):

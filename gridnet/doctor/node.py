@@ -10,7 +10,7 @@ from gridnet.connect.factory import SocketFactory, open_factory
 from gridnet.connect.probes import PROBE_FAILURES, VISIT_SECONDS, ask, measure_round_trip, probe_channel
 from gridnet.connect.uplink import Sighting
 from gridnet.doctor.examination import open_examination
-from gridnet.doctor.measurements import measure_throughput, probe_large_packets
+from gridnet.doctor.measurements import measure_throughput, probe_large_packets, way_to
 from gridnet.doctor.reports import Hop, NodeReport, Peer, Status
 from gridnet.doctor.trials import try_everything
 from gridnet.doctor.verdicts.node import judge_node
@@ -37,9 +37,10 @@ async def examine_node(target: str) -> NodeReport:
                 path = await _connect(factory, address, report)
             report.attempts = await try_everything(factory.node, address, sighting, unknown)
             if report.round_trip is not None:
-                report.large_packets = await probe_large_packets(factory, address, report.round_trip)
+                way = way_to(factory, address.name, address.endpoints)
+                report.large_packets = await probe_large_packets(way, report.round_trip)
                 if report.large_packets and report.large_packets.ok:
-                    report.throughput = await measure_throughput(factory, address, report.round_trip)
+                    report.throughput = await measure_throughput(way, report.round_trip)
         # Last, because where large packets vanish, this long answer blocks the link to the router.
         status = await examination.survey()
         if factory and path:

@@ -11,6 +11,7 @@ from gridnet.address import Attempt, Method, Outcome
 from gridnet.wire.members import Nat
 
 NO_ROUTE = os.strerror(errno.ENETUNREACH)  # an attempt's detail, if its host has no way out
+MUTE = "it takes the connection, but says nothing"
 
 
 class Level(StrEnum):
@@ -24,6 +25,10 @@ class Finding(Struct):
     code: str  # for scripts: it stays when the wording changes
     text: str
     remedy: str = ""
+
+
+def has_problem(verdict: list[Finding]) -> bool:
+    return any(finding.level is Level.PROBLEM for finding in verdict)
 
 
 class Trial(Struct):
@@ -133,6 +138,15 @@ class PortRange(Struct):
     free: int
 
 
+class LargePackets(Struct):
+    ok: bool
+    largest_passed: int | None = None
+    smallest_lost: int | None = None
+
+    def __str__(self) -> str:
+        return f"about {self.largest_passed:,} bytes pass, {self.smallest_lost:,} don't"
+
+
 class Witness(Struct):
     """A node that was asked to dial this host."""
 
@@ -141,6 +155,7 @@ class Witness(Struct):
     same_network: bool
     outcome: Outcome
     detail: str = ""
+    large_packets: LargePackets | None = None
 
 
 class HostReport(Struct, kw_only=True):
@@ -157,6 +172,8 @@ class HostReport(Struct, kw_only=True):
     public_address: str | None = None
     nat: Nat | None = None
     inbound: bool | None = None
+    shut_in: bool = False  # it has no route to any node beyond its own networks
+    large_packets: LargePackets | None = None  # to the router and back
     witnesses: list[Witness] = []
     verdict: list[Finding] = []
 
@@ -189,12 +206,6 @@ class Throughput(Struct):
     from_node: float | None
 
 
-class LargePackets(Struct):
-    ok: bool
-    largest_passed: int | None = None
-    smallest_lost: int | None = None
-
-
 class NodeReport(Struct, kw_only=True):
     node: str
     reached: bool = False
@@ -212,7 +223,7 @@ class NodeReport(Struct, kw_only=True):
     here: HostReport
 
     def trials(self, method: Method) -> list[Trial]:
-        return [trial for trial in self.attempts if trial.method is method]
+        return [trial for trial in self.attempts if trial.method == method]
 
 
 # All sites.

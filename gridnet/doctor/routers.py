@@ -7,7 +7,7 @@ from functools import partial
 import trio
 
 from gridnet.address import Attempt, Endpoint, Outcome, SshAddress
-from gridnet.doctor.reports import RouterCheck
+from gridnet.doctor.reports import MUTE, RouterCheck
 from gridnet.doctor.trials import most_telling
 from gridnet.settings import Settings
 from gridnet.transport.attempts import Attempts
@@ -95,6 +95,8 @@ class RollCall:
                 self._hurry()
         else:
             _note_failure(check, attempts)
+            if attempts.connected and check.outcome is Outcome.TIMED_OUT:
+                check.detail = MUTE
         self._knocks[scope].set()
 
     def _hurry(self) -> None:

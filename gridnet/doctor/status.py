@@ -52,7 +52,7 @@ def _router(report: RouterReport, asker: str) -> RouterStatus:
         report.open_relays,
         report.relays,
         report.relayed_bytes,
-        list(getattr(report, "complaints", ())),
+        list(report.complaints),
     )
 
 

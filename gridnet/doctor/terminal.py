@@ -9,7 +9,17 @@ from rich.table import Table
 from rich.text import Text
 
 from gridnet.address import Method, Outcome
-from gridnet.doctor.reports import Finding, GridReport, HostReport, Level, NodeReport, Status, Trial
+from gridnet.doctor.reports import (
+    Finding,
+    GridReport,
+    HostReport,
+    LargePackets,
+    Level,
+    NodeReport,
+    RouterCheck,
+    Status,
+    Trial,
+)
 from gridnet.doctor.tables import outcome_of, status_tables
 from gridnet.doctor.units import counted, duration, rate
 from gridnet.doctor.verdicts.remedies import has_nat
@@ -34,17 +44,14 @@ _NATS = {
     Nat.RANDOM: "picks random ports, so splicing can't work",
     Nat.UNKNOWN: "not known: the router sees only the end of a tunnel",
 }
-_PIPED_WIDTH = 200  # so that a phrase stays on one line for grep
+_PIPED_WIDTH = 1000  # so that a phrase stays on one line for grep
 
 Row = Sequence[str | Text]
 
 
 def show_host(here: HostReport) -> None:
     _section(f"This host: {here.host}", _host_facts(here))
-    routers: list[Row] = [
-        (each.name or each.host, each.address, _word(each.outcome), duration(each.round_trip) or each.detail)
-        for each in here.routers
-    ]
+    routers: list[Row] = [(each.name or each.host, each.address, *_knock(each)) for each in here.routers]
     _section("Routers", routers)
     _section(
         "Asked to dial this host",
@@ -107,6 +114,12 @@ def show_status(status: Status) -> None:
         _verdict(findings)
 
 
+def _knock(check: RouterCheck) -> Row:
+    if check.linked and not check.ok:
+        return _dim(check.outcome), _dim("no matter: it is reached another way")
+    return _word(check.outcome), f"{duration(check.round_trip)} {check.detail}".strip()
+
+
 def _host_facts(here: HostReport) -> list[Row]:
     facts: list[Row] = [("grid", f"{here.grid or 'no usable key'}, in {here.home}")]
     for each in here.interfaces:
@@ -114,13 +127,15 @@ def _host_facts(here: HostReport) -> list[Row]:
         facts.append((each.name, each.address + speed + ", forbidden by the settings" * each.forbidden))
     if here.nat and here.router_is_near:
         unseen = _dim(f"not known: the router {here.router} is on this network, and sees none")
-        facts.append(("NAT", unseen))
+        facts += [("public address", _dim("not known")), ("NAT", unseen)]
     elif here.nat:
         facts += [("public address", here.public_address or _dim("not known")), ("NAT", _NATS[here.nat])]
     else:
         facts += [(name, _dim("not tried: it takes a router")) for name in ("public address", "NAT")]
     untried = _dim("not tried: it takes a node on another network, to dial this host")
     facts.append(("inbound", untried if here.inbound is None else "works" if here.inbound else "blocked"))
+    if here.router:
+        facts.append(("large packets", _packets(here.large_packets) + " (to the router and back)"))
     ports = here.tcp_ports
     free = (
         f"{ports.range}, {ports.free:,} of {ports.size:,} free"
@@ -131,19 +146,20 @@ def _host_facts(here: HostReport) -> list[Row]:
 
 
 def _connection_facts(report: NodeReport, method: Method) -> list[Row]:
-    large, speed, untried = report.large_packets, report.throughput, _dim("not tried")
+    speed, untried = report.throughput, _dim("not tried")
     both_ways = f"{rate(speed.to_node)} there, {rate(speed.from_node)} back" if speed else untried
-    packets = Text("pass", "green") if large else untried
-    if large and not large.ok:
-        packets = Text(
-            f"lost: about {large.largest_passed:,} bytes pass, {large.smallest_lost:,} don't", "red"
-        )
     return [
         ("method", Text.assemble(_word(method), f", connected in {duration(report.connect_seconds)}")),
         ("round trip", duration(report.round_trip) or untried),
         ("throughput", both_ways),
-        ("large packets", packets),
+        ("large packets", _packets(report.large_packets)),
     ]
+
+
+def _packets(large: LargePackets | None) -> Text:
+    if not large:
+        return _dim("not tried")
+    return Text("pass", "green") if large.ok else Text(f"lost: {large}", "red")
 
 
 def _attempts(report: NodeReport) -> list[Row]:
@@ -186,9 +202,11 @@ def _section(title: str, rows: Sequence[Row], *, last: bool = False) -> None:
     if not console.is_terminal:
         console.width = max(console.width, _PIPED_WIDTH)
     table = Table.grid(padding=(0, 2))
-    for _ in rows[0]:
+    # With an empty column, rich would wrap another that fits.
+    columns = [column for column in zip(*rows, strict=True) if any(column)]
+    for _ in columns:
         table.add_column(overflow="fold")
-    for row in rows:
+    for row in zip(*columns, strict=True):
         table.add_row(*row)
     console.print(Text(title, "bold"))
     with console.capture() as captured:

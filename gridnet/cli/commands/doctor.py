@@ -29,6 +29,7 @@ def doctor(
     from gridnet.doctor.matrix import examine_grid
     from gridnet.doctor.node import examine_node
     from gridnet.doctor.page import render_page
+    from gridnet.doctor.reports import has_problem
 
     if node is not None and (everything or html):
         raise typer.BadParameter("--all and --html are about the whole grid: leave NODE out")
@@ -44,11 +45,11 @@ def doctor(
         if html:
             html.write_text(render_page(grid), "utf-8")
             typer.echo(f"Wrote {html}", err=True)
-        well = grid.status is not None and all(cell.large_packets_pass for cell in grid.matrix)
+        well = not has_problem(grid.verdict)
     else:
         here = trio.run(examine_host)
         (print_json if as_json else terminal.show_host)(here)
-        well = here.router is not None
+        well = here.router is not None and not has_problem(here.verdict)
     raise typer.Exit(0 if well else 1)
 
 

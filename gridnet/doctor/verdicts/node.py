@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from gridnet.address import Method, Outcome
 from gridnet.doctor.reports import Finding, Level, NodeReport, Peer, Status
-from gridnet.doctor.verdicts.remedies import has_nat, mtu_remedy, opening_here, opening_remedy
+from gridnet.doctor.verdicts.remedies import black_hole, has_nat, opening_here, opening_remedy
 from gridnet.doctor.verdicts.routers import judge_attachment
 from gridnet.wire.members import Nat
 
 _HOW = {
     Method.DIRECT: "directly, the best way there is",
-    Method.REVERSE: "in reverse: it dials back. No router carries the data, so it's as fast as direct",
-    Method.SPLICE: "by splicing: both ends dial at once. No router carries the data, so it's as fast as direct",
+    Method.REVERSE: "in reverse: it dials back. With no router between, it's as fast as direct",
+    Method.SPLICE: "by splicing: both ends dial at once. With no router between, it's as fast as direct",
 }
 
 
@@ -119,16 +119,11 @@ def _why_no_way(report: NodeReport, peer: Peer) -> Finding:
 
 
 def _judge_quality(report: NodeReport) -> Iterator[Finding]:
-    large = report.large_packets
-    if large and large.largest_passed and not large.ok:
-        yield Finding(
-            Level.PROBLEM,
-            "large-packets-lost",
-            f"The path loses large packets (an MTU black hole): about {large.largest_passed:,} bytes pass, "
-            f"{large.smallest_lost:,} don't. Connections open, and then stall.",
-            mtu_remedy(large.largest_passed),
-        )
-    elif not large:
+    if report.large_packets:
+        yield from black_hole(report.node, report.large_packets)
+    elif lost := list(black_hole(f"the router {report.here.router}", report.here.large_packets)):
+        yield from lost
+    else:
         text = f"{report.node} took the connection, but then stopped answering probes."
         yield Finding(
             Level.PROBLEM, "unsteady", text, "Run this again, and see whether its host is overloaded."

@@ -1,6 +1,8 @@
 """Advice that more than one verdict gives."""
 
-from gridnet.doctor.reports import HostReport
+from collections.abc import Iterator
+
+from gridnet.doctor.reports import Finding, HostReport, LargePackets, Level
 from gridnet.wire.members import Nat
 
 _SUGGESTED_PORTS = "20000-20100"
@@ -23,6 +25,13 @@ def opening_remedy(who: str, address: str | None, nat: Nat | None, tcp_ports: st
 def opening_here(here: HostReport) -> str:
     ports = here.tcp_ports.range if here.tcp_ports else None
     return opening_remedy(here.host, here.public_address, here.nat, ports)
+
+
+def black_hole(where: str, large: LargePackets | None) -> Iterator[Finding]:
+    if large and large.largest_passed:
+        text = f"The path to {where} loses large packets (an MTU black hole): {large}."
+        text += " Connections open, and then stall."
+        yield Finding(Level.PROBLEM, "large-packets-lost", text, mtu_remedy(large.largest_passed))
 
 
 def mtu_remedy(mtu: int) -> str:

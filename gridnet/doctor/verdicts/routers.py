@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gridnet.address import Endpoint, Outcome
-from gridnet.doctor.reports import NO_ROUTE, Finding, HostReport, Level, RouterCheck, Status
-from gridnet.doctor.verdicts.remedies import mtu_remedy
+from gridnet.doctor.reports import MUTE, NO_ROUTE, Finding, HostReport, Level, RouterCheck, Status
+from gridnet.doctor.verdicts.remedies import black_hole, mtu_remedy
 
 
 def judge_attachment(here: HostReport, status: Status | None) -> Iterator[Finding]:
@@ -36,7 +36,9 @@ def judge_attachment(here: HostReport, status: Status | None) -> Iterator[Findin
                 f"The router {check.label} does answer, but the settings don't name it.",
                 f"Set GRIDNET_ROUTERS={check.address}, or unset it.",
             )
-    if here.router and not status:
+    if lost := list(black_hole(f"the router {here.router}", here.large_packets)):
+        yield from lost
+    elif here.router and not status:
         yield Finding(
             Level.PROBLEM,
             "router-stalls",
@@ -68,21 +70,27 @@ def judge_links(status: Status) -> Iterator[Finding]:
 
 def _unlinked(here: HostReport, check: RouterCheck, status: Status | None) -> Finding:
     ours = status.routers[0].address if status else "HOST"
-    link = f"'gridnet router --peer {ours}' (or --peer ssh://USER@HOST, if only SSH gets through)"
+    dialler, address = check.name or check.host, ours
+    if NO_ROUTE in check.detail:  # this is a compute node, and its frontend is the likelier to be firewalled
+        dialler, address = here.router or "", check.address
+    link = (
+        f"On {dialler}, run 'gridnet router --peer {address}' instead "
+        "(or --peer ssh://USER@HOST, if only SSH gets through)."
+    )
     if check.ok:
         return Finding(
             Level.PROBLEM,
             "routers-not-linked",
             f"The routers {here.router} and {check.name} both answer, but they aren't linked, "
             "so the nodes of one can't find those of the other.",
-            f"Restart {check.name} as {link}.",
+            link,
         )
     return Finding(
         Level.NOTE,
         "stray-router",
         f"A router on {check.host} ({check.address}) has announced itself in the home folder, but it "
-        f"doesn't answer here and isn't linked to {here.router}. It may have died.",
-        f"If it runs, restart it as {link}.",
+        f"doesn't answer here and isn't linked to {here.router}. If it hasn't died, its nodes are cut off.",
+        link,
     )
 
 
@@ -126,6 +134,9 @@ def _unanswered(here: HostReport, check: RouterCheck, level: Level, where: str) 
             f"Run 'gridnet router' on {host}. If it runs, have TCP port {port} opened, "
             f"or go over SSH: GRIDNET_ROUTERS=ssh://USER@{host}.",
         )
+    if check.detail == MUTE:
+        text = f"What listens at {where} is a router that has stopped, or another program: {MUTE}."
+        return Finding(level, "router-mute", text, f"See what holds port {port} on {host}, and restart it.")
     frontend = (
         f"its frontend needs a router. Run 'gridnet router --peer {check.address}' there, "
         "and name the frontend in GRIDNET_ROUTERS here (or, if they share a home folder, unset it)."
