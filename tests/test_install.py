@@ -26,7 +26,7 @@ def wheel(folder):
 
 
 def git_url(folder):
-    return f"git+{ROOT.as_uri()}"
+    return ROOT.as_uri().replace("file://", "git+file://localhost")  # older pips insist on a host
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])

@@ -6,9 +6,10 @@ import mmap
 import pickle
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import _lru_cache_wrapper, lru_cache
 from pathlib import Path
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any, Self
@@ -22,6 +23,7 @@ LARGE = 64 * 2**10  # from this size, buffers are sent from where they lie
 _HUGE = 4 * 2**20
 
 Buffer = bytes | bytearray | memoryview
+CachedFunction = _lru_cache_wrapper  # pickles by name, even from a script
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,10 @@ class Packed:
     def unpack(self) -> Any:
         data = self.pieces[0] if len(self.pieces) == 1 else b"".join(self.pieces)
         return pickle.loads(data, buffers=self.buffers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Inside another message, the buffers stay out of that pickle too."""
+        return Packed, (self.pieces, list(map(pickle.PickleBuffer, self.buffers)))
 
 
 def allocate(size: int) -> bytearray | memoryview:
@@ -74,7 +80,7 @@ def pack(thing: object) -> Packed:
     return thing if isinstance(thing, Packed) else Packed([dumps(thing)], [])
 
 
-def lend(thing: object) -> Packed:
+def lend(thing: object, make_pickler: Callable[..., Any] | None = None) -> Packed:
     """Like `pack`, but large buffers are referred to instead of copied."""
     if isinstance(thing, Packed):
         return thing
@@ -86,7 +92,8 @@ def lend(thing: object) -> Packed:
         packed.buffers.append(buffer.raw())
         return False
 
-    Pickler(SimpleNamespace(write=packed.pieces.append), buffer_callback=is_small).dump(thing)
+    file = SimpleNamespace(write=packed.pieces.append)
+    (make_pickler or Pickler)(file, buffer_callback=is_small).dump(thing)
     return packed
 
 
@@ -127,7 +134,13 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         _register_users_modules(len(sys.modules), *sys.path[:1])
         if isinstance(thing, CodeType):
             return _load_code, (PYTHON, marshal.dumps(thing))
-        if isinstance(thing, ModuleType) and _travels_by_value(thing):
+        if isinstance(thing, CachedFunction) and _travels_by_value(thing.__module__):
+            return _cache, (thing.__wrapped__, thing.cache_parameters())
+        if (
+            isinstance(thing, ModuleType)
+            and thing.__name__ != "__main__"
+            and _travels_by_value(thing.__name__)
+        ):
             # Made first and filled afterwards, so that modules may import each other.
             contents = {key: value for key, value in vars(thing).items() if key not in _IMPORT_MACHINERY}
             return ModuleType, (thing.__name__,), contents
@@ -145,8 +158,12 @@ def _load_code(python: str, code: bytes) -> Any:
     return marshal.loads(code)
 
 
-def _travels_by_value(module: ModuleType) -> bool:
-    return module.__name__.partition(".")[0] in cloudpickle.list_registry_pickle_by_value()
+def _cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
+def _travels_by_value(module: str) -> bool:
+    return module == "__main__" or module.partition(".")[0] in cloudpickle.list_registry_pickle_by_value()
 
 
 @lru_cache(maxsize=1)

@@ -60,6 +60,8 @@ def spawn(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Job
 
 def sync(*jobs: Job[T]) -> list[T]:
     """The results of `jobs`, in the order given. Raises the exception of the first that failed."""
+    if jobs and not isinstance(jobs[0], Job):
+        raise StealError(f"sync() takes jobs, not a {type(jobs[0]).__name__}: write sync(*jobs)")
     return [job.result() for job in jobs]
 
 

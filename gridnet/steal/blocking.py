@@ -1,5 +1,6 @@
 """Starting a run from an ordinary script or notebook."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -41,6 +42,14 @@ def measure(
 
     if hasattr(current, "stack"):
         raise StealError("a job cannot start a run of its own: use spawn()")
+    if trio.lowlevel.in_trio_run():
+        raise StealError("this would block trio's loop: use `await steal.compute(pool, ...)`")
+    if unknown := sorted(options.keys() - inspect.signature(compute).parameters.keys()):
+        raise StealError(
+            f"a run has no option {unknown[0]!r}: bind your function's keywords with functools.partial"
+        )
+    if pool is None and workers == 0:
+        raise StealError("a run without a pool needs at least one worker")
 
     async def main() -> Outcome[T]:
         async with open_pool(pool, workers=workers) as members:

@@ -1,13 +1,16 @@
 """Jobs that this worker has stolen."""
 
 from collections import defaultdict
+from types import TracebackType
 
-from gridnet.pool import Failure, Member
+from gridnet.pool import Failure, Member, Packed
 from gridnet.steal.errors import StealError
 from gridnet.steal.job import Call, Outside
 from gridnet.steal.messages import Loan, Results, Withdraw
 from gridnet.steal.office import Office
 from gridnet.steal.scheduler import Scheduler
+
+_PLUMBING = ("gridnet.steal.api", "gridnet.steal.scheduler")
 
 
 class Borrower:
@@ -21,7 +24,7 @@ class Borrower:
             calls = self._office.codec.loads(loan.calls)
         except Exception as error:
             failures = dict.fromkeys(loan.indexes, Failure.of(error))
-            self._office.post(victim, Results(loan.ticket, [], self._office.codec.dumps([]), failures, b""))
+            self._office.post(victim, Results(loan.ticket, [], self._office.codec.pack([]), failures, b""))
             return
         parent = self._parents[victim, loan.ticket] = Outside(loan.path)
         parent.saved = loan.saved or None
@@ -53,15 +56,15 @@ class Borrower:
                 for job in jobs:
                     self._check_result(job)
                 indexes, values = self._pickle(jobs)
-            failures = {job.index: Failure.of(job.error) for job in jobs if job.error is not None}
+            failures = {job.index: _failure(job.error) for job in jobs if job.error is not None}
             self._office.post(
                 victim, Results(ticket, indexes, values, failures, self._office.news_for(victim))
             )
             self._close_if_done(parent)
 
-    def _pickle(self, jobs: list[Call]) -> tuple[list[int], bytes]:
+    def _pickle(self, jobs: list[Call]) -> tuple[list[int], Packed]:
         returned = [job for job in jobs if job.error is None]
-        return [job.index for job in returned], self._office.codec.dumps([job.value for job in returned])
+        return [job.index for job in returned], self._office.codec.pack([job.value for job in returned])
 
     def _check_result(self, job: Call) -> None:
         try:
@@ -78,3 +81,16 @@ class Borrower:
     def _close_if_done(self, parent: Call) -> None:
         if not parent.children:
             del self._parents[self._tickets.pop(parent)]
+
+
+def _failure(error: BaseException) -> Failure:
+    """With a traceback that reads as if each job had called the next."""
+    trace = None
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    for entry in reversed(entries):
+        if entry.tb_frame.f_globals.get("__name__") not in _PLUMBING:
+            trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return Failure.of(error.with_traceback(trace))

@@ -8,6 +8,7 @@ import hashlib
 import io
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -23,7 +24,7 @@ def find_code(*things: object) -> list[Any]:
     found: list[Any] = []
 
     def note(thing: object) -> None:
-        if isinstance(thing, FunctionType | type | ModuleType | Shared):
+        if isinstance(thing, FunctionType | type | ModuleType | Shared | shipping.CachedFunction):
             found.append(thing)
 
     _Pickler(SimpleNamespace(write=lambda _: None), note).dump(things)
@@ -47,10 +48,14 @@ class Codec:
         _Pickler(file, self._reduce).dump(thing)
         return file.getvalue()
 
-    def loads(self, data: bytes) -> Any:
+    def pack(self, thing: object) -> shipping.Packed:
+        """For what may be large: arrays are copied once, and never into a pickle."""
+        return shipping.lend(thing, partial(_Pickler, reduce=self._reduce)).copy()
+
+    def loads(self, data: bytes | shipping.Packed) -> Any:
         token = _loading.set(self)
         try:
-            return shipping.loads(data)
+            return shipping.loads(data) if isinstance(data, bytes) else data.unpack()
         finally:
             _loading.reset(token)
 
@@ -93,8 +98,8 @@ def _replica(rebuild: Callable[..., Shared[Any]], state: tuple[Any, ...]) -> Sha
 class _Pickler(shipping.Pickler):
     """Lets `reduce` replace any object; where it gives None, the object is pickled as usual."""
 
-    def __init__(self, file: Any, reduce: Callable[[object], Any]) -> None:
-        super().__init__(file)
+    def __init__(self, file: Any, reduce: Callable[[object], Any], **options: Any) -> None:
+        super().__init__(file, **options)
         self._reduce = reduce
 
     def reducer_override(self, thing: object) -> Any:

@@ -39,7 +39,11 @@ class Call:
 
     @property
     def path(self) -> Path:
-        return (*self.parent.path, self.index)
+        job, indexes = self, []
+        while not isinstance(job, Outside):
+            indexes.append(job.index)
+            job = job.parent
+        return (*job.known_path, *reversed(indexes))
 
     @property
     def name(self) -> str:
@@ -56,15 +60,11 @@ class Call:
 class Outside(Call):
     """Stands in for a parent that is not on this worker."""
 
-    __slots__ = ("_path",)
+    __slots__ = ("known_path",)
 
     def __init__(self, path: Path = ()) -> None:
         super().__init__(lambda: None, (), {}, self, 0)
-        self._path = path
-
-    @property
-    def path(self) -> Path:
-        return self._path
+        self.known_path = path
 
     def adopt(
         self, index: int, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]

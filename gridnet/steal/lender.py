@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import trio
 
-from gridnet.pool import Member
+from gridnet.pool import Member, Packed
 from gridnet.steal.errors import StealError
 from gridnet.steal.job import Call
 from gridnet.steal.messages import Loan, Recall, Recalled, Results, Withdraw
@@ -117,8 +117,8 @@ class Lender:
             if lent := self._loans.get(ticket):
                 self._office.post(self._office.role.owner, Recall(ticket, lent.parent.path, list(lent.jobs)))
 
-    def _pickle(self, jobs: list[Call]) -> bytes:
-        return self._office.codec.dumps([(job.function, job.args, job.kwargs) for job in jobs])
+    def _pickle(self, jobs: list[Call]) -> Packed:
+        return self._office.codec.pack([(job.function, job.args, job.kwargs) for job in jobs])
 
     def _can_travel(self, job: Call) -> bool:
         try:

@@ -1,5 +1,6 @@
 """The caller's part in a run. It computes nothing: it lends out the root job and keeps the books."""
 
+import inspect
 import math
 import sys
 from collections.abc import Callable, Mapping
@@ -58,6 +59,8 @@ async def compute(
     on_report: called here with each value that a job passes to `report`.
     cluster_aware: False steals at random from all sites alike, one request at a time.
     """
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise StealError(f"a job is a plain function followed by its arguments, not {function!r:.80}")
     try:
         code = find_code(function, args, prepare)
     except Exception as error:

@@ -1,8 +1,8 @@
-"""Everything that the members of a run say to each other. Users' objects travel as `Codec` bytes."""
+"""Everything that the members of a run say to each other. Users' objects travel as `Codec` made them."""
 
 from typing import NamedTuple
 
-from gridnet.pool import Failure
+from gridnet.pool import Failure, Packed
 from gridnet.steal.saved import Path, Saved, SavedResult
 from gridnet.steal.statistics import Counts
 
@@ -25,7 +25,7 @@ class Loan(NamedTuple):
     ticket: int
     path: Path
     indexes: list[int]
-    calls: bytes
+    calls: Packed
     saved: dict[int, Saved]
 
 
@@ -34,7 +34,7 @@ class Results(NamedTuple):
 
     ticket: int
     indexes: list[int]
-    values: bytes
+    values: Packed
     failures: dict[int, Failure]
     shared: bytes
 

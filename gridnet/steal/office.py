@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from gridnet.pool import Event, EventKind, Member, Pool, Role
+from gridnet.pool.shipping import lend
 from gridnet.steal.codec import Codec
 from gridnet.steal.shared import Replicas
 from gridnet.steal.statistics import Counts
@@ -40,7 +41,7 @@ class Office:
     def post(self, member: Member, message: object) -> None:
         self.counts.messages += 1
         self.counts.wide_area_messages += member.site != self.pool.me.site
-        self.pool.post(member, message, self._tag)
+        self.pool.post(member, lend(message), self._tag)
 
     def ring(self) -> None:
         """Ends `wait`. Any thread may call it."""

@@ -18,13 +18,23 @@ class SavedResult(NamedTuple):
 Saved: TypeAlias = "SavedResult | dict[int, Saved]"
 """What is known of one job: its result, or else what is known of its children."""
 
+_OVERHEAD = 250  # bytes that Python needs around each result
+_DEEPEST = 200  # pickle recurses
+
 
 class SavedTree:
-    def __init__(self) -> None:
+    """Takes no more once it holds `capacity` bytes, so that a root job may loop for ever."""
+
+    def __init__(self, capacity: int = 256 * 2**20) -> None:
         self._roots: dict[int, Saved] = {}
+        self._room = capacity
 
     def add(self, path: Path, result: SavedResult) -> None:
         """Keeps `result` in place of those of its descendants, unless an ancestor has finished."""
+        replaced = self.below(path[:-1]).get(path[-1], {})
+        growth = _size(result) - _size(replaced)
+        if growth > self._room or len(path) > _DEEPEST:
+            return
         children = self._roots
         for index in path[:-1]:
             child = children.setdefault(index, {})
@@ -32,6 +42,7 @@ class SavedTree:
                 return
             children = child
         children[path[-1]] = result
+        self._room -= growth
 
     def below(self, path: Path) -> dict[int, Saved]:
         """What is known of the children of the job at `path`."""
@@ -42,3 +53,7 @@ class SavedTree:
                 return {}
             children = child
         return children
+
+
+def _size(saved: Saved) -> int:
+    return sum(map(_size, saved.values())) if isinstance(saved, dict) else _OVERHEAD + len(saved.pickled)

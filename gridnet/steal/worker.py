@@ -25,6 +25,8 @@ _PROGRESS_PER_SECOND = 200
 """From all workers together, so that a large pool doesn't swamp the master."""
 _SWITCH_INTERVAL = 0.0002
 """Answering a thief takes the GIL from a pure-Python job several times, by default after 5 ms each."""
+_RECURSION_LIMIT = 6500
+"""A level of spawning takes up to six frames, and should go as deep as plain recursion does."""
 
 
 async def serve(
@@ -32,6 +34,7 @@ async def serve(
 ) -> None:
     """The role that `compute` gives to every worker."""
     sys.setswitchinterval(min(sys.getswitchinterval(), _SWITCH_INTERVAL))
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     if prepare:
         try:
             await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)

@@ -17,12 +17,18 @@ class Grid:
         self.nursery, self.routers, self.pool = nursery, routers, pool
         self._scopes = {}
 
-    async def add_worker(self, site="here", **attributes):
+    async def add_worker(self, site="here", timeout=20, **attributes):
         async def serve(task_status):
             with trio.CancelScope() as scope:
                 async with gridnet.open_factory(routers=self.routers, site=site) as factory:
                     self._scopes[factory.name] = scope
-                    await work(factory, self.pool.name, attributes=attributes, task_status=task_status)
+                    await work(
+                        factory,
+                        self.pool.name,
+                        attributes=attributes,
+                        timeout=timeout,
+                        task_status=task_status,
+                    )
 
         worker = (await self.nursery.start(serve)).me
         await self.pool.wait_until(lambda: worker in self.pool)

@@ -11,6 +11,7 @@ import trio
 
 from gridnet import steal
 from gridnet.local import open_pool
+from gridnet.pool import RoleLoadError, shipping
 from tests.steal.grid import add_up, open_test_grid, stolen
 
 
@@ -127,3 +128,22 @@ async def test_a_worker_deep_in_python_still_answers_thieves(tmp_path):
     async with open_pool(workers=2) as pool:
         with trio.fail_after(60):
             assert (await steal.compute(pool, root)).value
+
+
+async def test_a_worker_deep_in_python_still_sends_heartbeats():
+    def spin(seconds):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            pass
+
+    async with open_test_grid(workers=0) as grid:
+        worker = await grid.add_worker(timeout=3)
+        await grid.run(spin, 4.5)
+        assert worker in grid.pool
+
+
+async def test_another_version_of_python_is_named(monkeypatch):
+    async with open_pool(workers=1) as pool:
+        monkeypatch.setattr(shipping, "PYTHON", "3.99")
+        with pytest.raises(RoleLoadError, match=f"Python 3.99 cannot run on Python {pool.workers[0].python}"):
+            await steal.compute(pool, lambda: 1)

@@ -1,3 +1,4 @@
+import contextlib
 import random
 import threading
 import time
@@ -122,6 +123,7 @@ async def test_an_exception_comes_back_with_the_frames_of_every_worker(grid):
     assert caught.value.args == ("no luck", 7)
     text = "".join(traceback.format_exception(caught.value))
     assert "in deepest" in text and "in middle" in text and 'raise Trouble("no luck", 7)' in text
+    assert "scheduler.py" not in text
 
 
 async def test_a_parent_catches_a_stolen_childs_exception(grid):
@@ -156,6 +158,18 @@ async def test_classes_arrays_and_closures_make_the_round_trip(grid):
     assert (box.content == np.arange(500_000) * 3).all()
 
 
+async def test_a_stolen_array_is_a_writable_copy(grid):
+    def clear(array):
+        array[:] = 0
+        return array
+
+    def root():
+        array = np.ones(1_000_000)
+        return stolen(clear, array).result().sum(), array.sum()
+
+    assert await grid.run(root) == (0, 1_000_000)
+
+
 async def test_jobs_on_one_worker_share_the_globals_that_it_prepared(grid):
     table = {}
 
@@ -165,7 +179,19 @@ async def test_jobs_on_one_worker_share_the_globals_that_it_prepared(grid):
     assert await grid.run(lambda: stolen(look, "a").result(), prepare=lambda: table.update(a=5)) == 5
 
 
-async def test_a_failure_to_prepare_anywhere_is_raised(grid):
+async def test_a_worker_that_cannot_prepare_is_left_out(grid, tmp_path):
+    def prepare():
+        with contextlib.suppress(FileExistsError):
+            (tmp_path / "first").mkdir()
+            deepest()
+
+    with pytest.warns(RuntimeWarning, match="no luck"):
+        outcome = await grid.compute(add_up, 0, 50, prepare=prepare)
+    assert (outcome.value, len(outcome.statistics.workers)) == (sum(range(50)), 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*could not prepare")
+async def test_a_failure_to_prepare_on_every_worker_is_raised(grid):
     with pytest.raises(RoleLoadError, match="no luck"):
         await grid.run(fib, 3, prepare=deepest)
 
@@ -181,6 +207,8 @@ async def test_a_failure_to_prepare_anywhere_is_raised(grid):
             "job that spawned|function that spawned",
         ),
         (lambda: steal.run(int), "use spawn"),
+        (lambda: steal.sync([steal.spawn(int)]), r"write sync\(\*jobs\)"),
+        (trio.sleep_forever, "a plain function"),
     ],
 )
 async def test_misuse_is_explained(grid, root, message):
@@ -193,9 +221,23 @@ async def test_unsendable_arguments_are_refused_before_the_run(grid):
         await grid.run(id, threading.Lock())
 
 
+@pytest.mark.parametrize(("options", "message"), [({"base": 2}, "partial"), ({"workers": 0}, "one worker")])
+def test_bad_options_are_refused_before_any_worker_starts(options, message):
+    with pytest.raises(steal.StealError, match=message):
+        steal.run(int, "1", **options)
+
+
 def test_spawning_outside_a_run_says_how_to_start_one():
     with pytest.raises(steal.StealError, match=r"steal\.run"):
         fib(3)
+
+
+async def test_spawns_nest_as_deep_as_plain_calls(grid):
+    def chain(depth):
+        return depth and 1 + steal.sync(steal.spawn(chain, depth - 1))[0]
+
+    await grid.add_worker(alone="")
+    assert await grid.run(chain, 900, requires={"alone": ""}) == 900
 
 
 async def test_endless_recursion_is_an_ordinary_error(grid):

@@ -50,6 +50,14 @@ def test_a_script_with_a_module_beside_it_shows_the_failing_line(tmp_path):
     assert errors.endswith("\nZeroDivisionError: division by zero\n")
 
 
+def test_a_script_may_cache_a_recursive_function():
+    script = (
+        "import functools\nfrom gridnet import steal\n@functools.cache\n"
+        "def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)\nprint(steal.run(fib, 80, workers=1))"
+    )
+    assert python("-c", script).stdout == "23416728348467685\n"
+
+
 def test_a_run_from_inside_an_asyncio_loop_as_in_a_notebook():
     cell = "import asyncio\nfrom gridnet import steal\nasync def cell(): print(steal.run(lambda: 7))\n"
     assert python("-c", cell + "asyncio.run(cell())").stdout == "7\n"
