@@ -7,6 +7,6 @@ unless someone needs a real descriptor.
 from gridnet.background.calls import run, run_async
 from gridnet.background.connection import Connection
 from gridnet.background.opening import Acceptor, connect, listen
-from gridnet.background.thread import stop
+from gridnet.background.thread import is_current, stop
 
-__all__ = ["Acceptor", "Connection", "connect", "listen", "run", "run_async", "stop"]
+__all__ = ["Acceptor", "Connection", "connect", "is_current", "listen", "run", "run_async", "stop"]

@@ -11,7 +11,7 @@ import trio
 
 from gridnet.background.nodes import Node
 from gridnet.errors import ProtocolError
-from gridnet.transport.conduits import BATCH, Buffer
+from gridnet.transport.conduits import BATCH, Buffer, SecureConduit
 from gridnet.transport.keeper import LINGER
 from gridnet.transport.stream import SocketStream, Stream
 
@@ -40,8 +40,10 @@ class Connection:
         self.sending = threading.RLock()
         self.closed = False
         self.ending = False
+        self.truncated = False  # a pump ended before it had passed on a clean end
         self._conduit = stream.detach()
         self.sock = self._conduit.sock
+        self.encrypted = isinstance(self._conduit, SecureConduit)
         self._unsent: Buffer = b""  # sealed already
         self._queue: deque[memoryview] = deque()
         self._queued = 0

@@ -13,6 +13,8 @@ import trio
 
 Task = Callable[[], Awaitable[object]]
 
+_NAME = "gridnet-trio"
+
 logger = logging.getLogger(__name__)
 current: trio.lowlevel.RunVar["TrioThread"] = trio.lowlevel.RunVar("current")  # for code on that thread
 
@@ -34,7 +36,7 @@ class TrioThread:
             except OSError as error:  # no descriptors left, for one
                 started.set_exception(error)
 
-        self._thread = threading.Thread(target=run, name="gridnet", daemon=True)
+        self._thread = threading.Thread(target=run, name=_NAME, daemon=True)
         self._thread.start()
         self._token, self.nursery = started.result()
 
@@ -75,6 +77,10 @@ def running() -> TrioThread:
                 _process.exit_watched = True
                 threading.Thread(target=_stop_after_other_threads, name="gridnet-exit", daemon=False).start()
         return _process.thread
+
+
+def is_current() -> bool:
+    return threading.current_thread().name == _NAME
 
 
 def stop() -> None:

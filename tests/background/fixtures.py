@@ -4,6 +4,7 @@ import asyncio
 import functools
 import gc
 import random
+import socket
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -85,3 +86,17 @@ def under_asyncio(test):
 async def until(condition):
     while not condition():
         await asyncio.sleep(0.01)
+
+
+def read_all(sock):
+    return b"".join(iter(lambda: sock.recv(2**20), b""))
+
+
+def send_and_end(sock, data):
+    sock.sendall(data)
+    sock.shutdown(socket.SHUT_WR)
+
+
+def same(one, other):
+    """Spares pytest from printing the difference between megabytes."""
+    return one == other
