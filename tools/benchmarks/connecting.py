@@ -1,0 +1,162 @@
+"""How long connecting takes by each method, and how reliably the best one wins, in the lab."""
+
+import argparse
+import itertools
+import os
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+
+import trio
+
+import gridnet
+from gridnet.lab import Firewall, Lab, Nat, Open
+from tests.grid import ECHO_PORT, NodeProcess, RouterProcess, check_echo
+
+UPLINK_DELAY = 0.0075  # at each of two sites, each way: 30 ms there and back
+GATEWAYS = {
+    "dropping firewall": Firewall(),
+    "resetting firewall": Firewall(reset=True),
+    "silent NAT": Nat(),
+    "resetting NAT": Nat(reset=True),
+}
+# The dialler's gateway, and the target's. Any but an open one drops what it doesn't expect.
+SITES = {
+    "direct": (Nat(), Open()),
+    "reverse": (Open(), Firewall()),
+    "splice": (Firewall(), Nat()),
+    "relay": (Nat(ports="random"), Firewall()),
+}
+ROUND_TRIPS = {"direct": 2, "reverse": 3, "splice": 5, "relay": 3}  # and one more for each router
+
+
+async def timed_connection(factory, name):
+    """The path, the seconds that `connect` took, and the stream's round trip."""
+    started = time.perf_counter()
+    async with await factory.connect(name, ECHO_PORT) as stream:
+        seconds, round_trips = time.perf_counter() - started, []
+        for _ in range(2):
+            started = time.perf_counter()
+            await check_echo(stream, 1)
+            round_trips.append(time.perf_counter() - started)
+        return stream.path, seconds, min(round_trips)
+
+
+async def first_connections(factory, name, count, at_once=1):
+    """Each is made by a new node, which remembers nothing."""
+    made, remaining = [], iter(range(count))
+
+    async def make():
+        for _ in remaining:
+            async with gridnet.open_factory(routers=factory.settings.routers) as fresh:
+                made.append(await timed_connection(fresh, name))
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(at_once):
+            nursery.start_soon(make)
+    return made
+
+
+async def later_connections(factory, name, count):
+    return [await timed_connection(factory, name) for _ in range(count + 1)][1:]
+
+
+@contextmanager
+def open_grid():
+    with tempfile.TemporaryDirectory() as home, Lab() as lab:
+        lab.env["GRIDNET_HOME"] = home
+        RouterProcess(lab.host("hub"))
+        yield lab
+
+
+def node_behind(lab, policy, delay):
+    name = f"node{len(lab.hosts)}"
+    return NodeProcess(lab.site(f"{name}-site", policy, delay=delay).host(name), lab.hosts["hub"])
+
+
+def ways(delay):
+    """Each method with two nodes for which it is the best."""
+    with open_grid() as lab:
+        for method, policies in SITES.items():
+            yield method, method, *(node_behind(lab, policy, delay) for policy in policies)
+        east, west = (
+            lab.cluster("east", Firewall(), 1, delay=delay),
+            lab.cluster("west", Open(), 1, delay=delay),
+        )
+        RouterProcess(west.frontend)
+        RouterProcess(east.frontend, west.frontend).wait_for("linked to")
+        yield "relay, two routers", "relay", NodeProcess(east.nodes[0]), NodeProcess(west.nodes[0])
+
+
+def judged(what, figure, target, met):
+    print(f"{what:<58}{figure:>28}   {target:<26}{'' if met else 'MISSED'}".rstrip(), flush=True)
+    return met
+
+
+def timing(what, method, made, summary, limit, target=None):
+    seconds = summary([seconds for _, seconds, _ in made])
+    others = sum(path.method != method for path, _, _ in made)
+    figure = f"{seconds * 1000:.1f} ms" + f", {others} not {method}" * bool(others)
+    return judged(what, figure, target or f"under {limit * 1000:.0f} ms", seconds < limit and not others)
+
+
+def near():
+    for label, method, dialler, target in ways(0):
+        first = dialler.do(first_connections, target.name, 20)
+        yield timing(f"{label}: first, worst of 20", method, first, max, 0.3)
+        later, limit = dialler.do(later_connections, target.name, 200), 0.03 if method == "splice" else 0.005
+        yield timing(f"{label}: later, median of 200", method, later, statistics.median, limit)
+
+
+def far():
+    for label, method, dialler, target in ways(UPLINK_DELAY):
+        later = dialler.do(later_connections, target.name, 30)
+        round_trip = statistics.median(round_trip for _, _, round_trip in later)
+        allowed = ROUND_TRIPS[method] + len(later[0][0].routers)
+        limit = allowed * round_trip + 0.005
+        what = f"{label}: later, median of 30, {round_trip * 1000:.1f} ms apart"
+        yield timing(
+            what, method, later, statistics.median, limit, f"{allowed} trips + 5 = {limit * 1000:.1f} ms"
+        )
+
+
+def splices(delay):
+    perfect = 0
+    with open_grid() as lab:
+        ours, theirs = ({kind: node_behind(lab, GATEWAYS[kind], delay) for kind in GATEWAYS} for _ in "ab")
+        for one, other in itertools.combinations_with_replacement(GATEWAYS, 2):
+            made = ours[one].do(first_connections, theirs[other].name, 10)
+            made += theirs[other].do(first_connections, ours[one].name, 10)
+            spliced = sum(path.method == "splice" for path, _, _ in made)
+            slowest = max(seconds for _, seconds, _ in made)
+            print(f"  {one} and {other}: {spliced} of 20, the slowest in {slowest * 1000:.0f} ms", flush=True)
+            perfect += spliced == 20
+    what = f"pairs spliced 20 times out of 20, {delay * 4000:.0f} ms apart"
+    yield judged(what, f"{perfect} of 10", "at least 9", perfect >= 9)
+
+
+def busy():
+    with open_grid() as lab:
+        dialler, target = (node_behind(lab, policy, 0) for policy in SITES["direct"])
+        for _ in range(3 * os.cpu_count()):
+            lab.hosts["hub"].popen([sys.executable, "-c", "while True: pass"])
+        made = dialler.do(first_connections, target.name, 1000, at_once=20)
+    relayed = sum(path.method == "relay" for path, _, _ in made)
+    yield judged("relayed, of 1,000 first connections on a busy machine", str(relayed), "none", not relayed)
+
+
+PARTS = {
+    "near": near,
+    "far": far,
+    "splices-near": lambda: splices(0),
+    "splices-far": lambda: splices(UPLINK_DELAY),
+    "busy": busy,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
+    outcomes = [met for part in parser.parse_args().only or PARTS for met in PARTS[part]()]
+    sys.exit(not all(outcomes))
