@@ -23,6 +23,7 @@ from gridnet.wire.members import MAX_ENDPOINTS, Advert, Envelopes, Nat
 
 _ADVERT_CONTEXT = b"advert"
 _CLAIM_SECONDS = 15
+_RETRY_SECONDS = 0.05
 _CONTACT_PATIENCE = 0.25  # how long start-up waits on contact files, unless something has answered
 _REGROUPING_SECONDS = 2  # after losing a router, others may be on their way back too
 
@@ -92,7 +93,7 @@ class Uplink:
                 waiting = trio.current_time() - self._lost_at < self._settings.timeouts.attach
                 if not waiting or isinstance(failure, NameInUseError):
                     raise type(failure)(failure.reason, failure.attempts)
-                await trio.sleep(0.1)
+                await trio.sleep(_RETRY_SECONDS)
         return self.attachment
 
     async def wait_name_lost(self) -> None:
@@ -107,6 +108,7 @@ class Uplink:
             try:
                 answer = await attachment.ask(Find(name))
             except RouterLostError:
+                await trio.sleep(_RETRY_SECONDS)  # the lost link may not have been given up yet
                 continue
             for found in answer.findings:
                 if isinstance(found, Found):
@@ -115,7 +117,7 @@ class Uplink:
                 raise UnknownNameError(
                     f"no node is named {name!r}: start it, or see 'gridnet status' for who is attached where"
                 )
-            await trio.sleep(0.1)
+            await trio.sleep(_RETRY_SECONDS)
 
     async def run(self, keeper: Keeper, on_request: OnRequest) -> NoReturn:
         """Attach, and attach anew when the link is lost or goes quiet. The old one stays until then."""

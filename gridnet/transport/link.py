@@ -27,13 +27,14 @@ class Link(Channel):
         self._posted = trio.lowlevel.ParkingLot()
         self._writing = trio.CancelScope()
         self._finishing = False
+        self._why_closed = ""
 
     def post(self, message: object) -> None:
         self.post_frame(frame(message))
 
     def post_frame(self, framed: bytes) -> None:
         if len(self._queue) + len(framed) > MAX_QUEUED:
-            self.abort()
+            self.abort("it has stopped reading")
         elif not self._writing.cancel_called:
             self._queue += framed
             self._posted.unpark()
@@ -43,12 +44,16 @@ class Link(Channel):
         self._finishing = True
         self._posted.unpark()
 
-    def abort(self) -> None:
+    def abort(self, why: str = "the link was closed") -> None:
         """Close now. A task that is receiving gets `trio.ClosedResourceError`."""
+        self._why_closed = self._why_closed or why
         self._writing.cancel()
 
     async def receive(self) -> Any:
-        message = await super().receive()
+        try:
+            message = await super().receive()
+        except trio.ClosedResourceError:
+            raise trio.ClosedResourceError(self._why_closed or "the link is broken") from None
         self.heard = trio.current_time()
         return message
 
@@ -106,7 +111,7 @@ class Heartbeat:
                 with trio.move_on_after(dead_after):
                     await self._answered.wait()
                 if not self._answered.is_set():
-                    self._link.abort()
+                    self._link.abort(f"it was silent for {dead_after:g} s")
                     return
                 self.doubtful = False
             self._on_change()
