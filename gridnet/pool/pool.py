@@ -1,6 +1,7 @@
 """Joining a pool, and what a member can then do."""
 
 import secrets
+import sys
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -24,6 +25,7 @@ from gridnet.tasks import open_service_nursery
 from gridnet.wire.codec import encode
 
 FAREWELL = 3.0  # how long leaving waits for the nameserver
+UNSTAFFED = 5.0  # how long a run waits for workers in silence
 STRAY_MAIL = 30.0  # how long, at least, messages outlast their role
 
 
@@ -80,6 +82,22 @@ class Pool(Calling):
                     yield role
                 finally:
                     self.unregister(role.key)
+
+    async def ask_for_workers(self, role: Role) -> None:
+        """Until cancelled, tell the user whenever `role` has been without workers for a while."""
+
+        def is_staffed() -> bool:
+            return any(map(role.admits, self.members))
+
+        wanted = "".join(f" --attribute {key}={value}".rstrip("=") for key, value in role.requires.items())
+        while True:
+            await self.wait_until(lambda: not is_staffed())
+            with trio.move_on_after(UNSTAFFED) as patience:
+                await self.wait_until(is_staffed)
+            if patience.cancelled_caught:
+                command = f"gridnet worker --pool {self.name}{wanted}"
+                print(f"gridnet: waiting for a worker; start one with `{command}`", file=sys.stderr)
+                await self.wait_until(is_staffed)
 
     async def _hear_failures(
         self, role: Role, on_failure: Callable[[Member, Exception], None] | None

@@ -13,7 +13,7 @@ import msgspec
 import trio
 
 import gridnet
-from gridnet.errors import GridnetError
+from gridnet.errors import GridnetError, NoRouterError
 from gridnet.pool.processes import Orders, until_sigterm
 from gridnet.pool.worker import work
 
@@ -46,8 +46,18 @@ class Announcer(trio.TaskStatus[object]):
 
 
 async def serve(orders: Orders, answer: TextIO) -> None:
-    async with gridnet.open_factory(orders.name, routers=orders.routers, site=orders.site) as factory:
-        await work(factory, orders.pool, attributes=orders.attributes, task_status=Announcer(answer))
+    complained = False
+    while True:
+        try:
+            async with gridnet.open_factory(orders.name, routers=orders.routers, site=orders.site) as factory:
+                return await work(
+                    factory, orders.pool, attributes=orders.attributes, task_status=Announcer(answer)
+                )
+        except NoRouterError as error:
+            if not complained:
+                logging.warning("%s; still trying", error.reason)
+            complained = True
+        await trio.sleep(1)
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -21,6 +20,7 @@ from gridnet.steal.saved import SavedTree
 from gridnet.steal.scheduler import Scheduler
 from gridnet.steal.statistics import Counts, Statistics, WorkerUsage
 from gridnet.steal.worker import serve
+from gridnet.tasks import open_service_nursery
 
 T = TypeVar("T")
 
@@ -28,7 +28,6 @@ _START_PATIENCE = 10.0
 """Seconds for which prepared workers wait for the others."""
 _FINISH_PATIENCE = 3.0
 """Seconds of silence after which the run ends without a worker's last statistics."""
-_HINT_AFTER = 5.0
 _SHARES_PER_SECOND = 2000
 """To all workers together. Updates that come faster are merged before they are passed on."""
 
@@ -66,7 +65,11 @@ async def compute(
     except Exception as error:
         raise StealError(f"cannot send the function and its arguments to workers: {error}") from error
     root = Outside().adopt(0, function, args, {})
-    async with pool.run_role(serve, code, prepare, cluster_aware, requires=requires) as role:
+    async with (
+        pool.run_role(serve, code, prepare, cluster_aware, requires=requires) as role,
+        open_service_nursery() as nursery,
+    ):
+        nursery.start_soon(pool.ask_for_workers, role)
         office = Office(pool, role, code)
         with office.open():
             statistics = await _Master(office, on_report).run(root, wait_for_all=prepare is not None)
@@ -108,11 +111,6 @@ class _Master:
         return self._statistics(started, ended)
 
     async def _wait_for_workers(self) -> None:
-        with trio.move_on_after(_HINT_AFTER):
-            await self._serve_until(lambda: bool(self._active))
-        if not self._office.other_workers():
-            command = f"gridnet worker --pool {self._office.pool.name}"
-            print(f"gridnet: waiting for a suitable worker; start one with `{command}`", file=sys.stderr)
         await self._serve_until(lambda: bool(self._active))
 
     async def _wait_for_preparations(self) -> None:

@@ -37,6 +37,7 @@ async def run(
         open_service_nursery() as nursery,
     ):
         master.pool, master.children = pool, Children(pool, role.tag(MASTER))
+        nursery.start_soon(pool.ask_for_workers, role)
         nursery.start_soon(master.children.serve, master)
         return await master.start()
 

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 
 import trio
 
-from gridnet.pool import Event, Failure, Future, Member, Packed, Pool, dumps, loads, pack
+from gridnet.pool import Event, Failure, Future, Member, Packed, Pool, PoolError, dumps, loads, pack
 from gridnet.tasks import open_service_nursery
 from gridnet.tree.parent import BROADCAST, HELLO, SEND
 
 Upward = tuple[int, bytes]
+MOST_LOSSES = 10
 
 
 class Handlers(Protocol):
@@ -33,7 +34,7 @@ class Children:
         self._tag = tag
         self._inboxes: dict[Member, trio.MemorySendChannel[Upward]] = {}
         self._retained: Packed | None = None
-        self._add_job, self._jobs = trio.open_memory_channel[tuple[object, Future]](math.inf)
+        self._add_job, self._jobs = trio.open_memory_channel[tuple[object, Future, int]](math.inf)
 
     def __len__(self) -> int:
         return len(self._inboxes)
@@ -54,7 +55,7 @@ class Children:
         try:
             for job in jobs:
                 futures.append(Future())
-                self._add_job.send_nowait((job, futures[-1]))
+                self._add_job.send_nowait((job, futures[-1], 0))
             return [await future for future in futures]
         finally:
             for future in futures:
@@ -100,7 +101,7 @@ class Children:
         await invoke(handlers.on_leave, child)
 
     async def _feed(self, child: Member) -> None:
-        async for job, future in self._jobs:
+        async for job, future, losses in self._jobs:
             try:
                 if not future.done:
                     future.succeed(await self._pool.call(child, f"{self._tag} job", job))
@@ -109,8 +110,11 @@ class Children:
                     return
                 future.fail(error)
             finally:
+                if losses + 1 >= MOST_LOSSES and not future.done:
+                    problem = f"{MOST_LOSSES} nodes in a row died with the job {job!r:.80}"
+                    future.fail(PoolError(f"{problem}: does it crash or run out of memory?"))
                 if not future.done:
-                    self._add_job.send_nowait((job, future))
+                    self._add_job.send_nowait((job, future, losses + 1))
 
     async def _answer(
         self,

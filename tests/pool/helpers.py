@@ -77,10 +77,10 @@ class Grid:
 
 
 @asynccontextmanager
-async def open_grid(nameserver=True):
+async def open_grid(nameserver=True, listen="127.0.0.1:0"):
     """A router and members in this process. It fails a test that hangs."""
     with trio.fail_after(PATIENCE):
-        async with open_router("hub", listen="127.0.0.1:0"), open_service_nursery() as nursery:
+        async with open_router("hub", listen=listen), open_service_nursery() as nursery:
             grid = Grid(nursery, {})
             if nameserver:
                 grid.first_nameserver = await grid.nameserver()

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 import trio
+import trio.testing
 
 from gridnet.pool import RoleLoadError, shipping
 from gridnet.pool import pool as pool_module
+from gridnet_router import open_router
 from tests.pool.helpers import eventually, open_grid, process
 
 
@@ -150,6 +152,28 @@ async def test_the_worker_command_restarts_its_workers_and_leaves_none_behind(en
             await eventually(lambda: supervisor.poll() is not None and not any(map(is_running, pids)))
             assert b"Traceback" not in supervisor.stderr.read()
             assert supervisor.returncode == {"SIGKILL": -9, "SIGINT": 130}.get(ending, 0)
+
+
+async def test_a_worker_waits_for_a_named_router_and_a_nameserver(monkeypatch):
+    async with open_router("early", listen="127.0.0.1:0") as router:
+        monkeypatch.setenv("GRIDNET_ROUTERS", address := router.address)
+    command = "-m gridnet worker --pool pool --workers 1"
+    with process(*command.split(), stderr=subprocess.PIPE) as supervisor:
+        assert b"still trying" in await trio.to_thread.run_sync(supervisor.stderr.readline)
+        async with open_grid(listen=address) as grid:
+            owner = await grid.member()
+            await owner.wait_until(lambda: owner.workers)
+
+
+async def test_a_run_without_workers_says_how_to_start_one(monkeypatch, capsys):
+    monkeypatch.setattr("gridnet.pool.pool.UNSTAFFED", 0)
+    async with open_grid() as grid:
+        owner = await grid.member()
+        async with owner.run_role(print, requires={"gpu": "", "mem": "64"}) as role:
+            grid.nursery.start_soon(owner.ask_for_workers, role)
+            await trio.sleep(0.1)
+            await trio.testing.wait_all_tasks_blocked()
+    assert "`gridnet worker --pool pool --attribute gpu --attribute mem=64`" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

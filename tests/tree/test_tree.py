@@ -2,6 +2,7 @@ import pytest
 import trio
 
 from gridnet import tree
+from gridnet.pool import PoolError
 from tests.pool.helpers import eventually, open_grid
 
 
@@ -188,3 +189,27 @@ async def test_a_jobs_exception_is_raised_by_deal():
     async with open_grid() as grid:
         owner, _ = await grid.member(), await grid.worker()
         assert await tree.run(owner, master=Master(), worker=Worker()) == [3, 2]
+
+
+async def test_a_job_that_stops_every_worker_it_runs_on_raises():
+    class Master(tree.Node):
+        async def start(self):
+            await self.children.deal(["poison"])
+
+        async def on_message(self, child, _):
+            grid.nursery.start_soon(replace)
+
+    class Worker(tree.Node):
+        async def on_job(self, job):
+            await self.parent.send("here")
+            await trio.sleep_forever()
+
+    async def replace():
+        new = await grid.worker()
+        workers.append(new)
+        await grid.stop(workers.pop(0))
+
+    async with open_grid() as grid:
+        owner, workers = await grid.member(), [await grid.worker()]
+        with pytest.raises(PoolError, match="10 nodes in a row died with the job 'poison'"):
+            await tree.run(owner, master=Master(), worker=Worker())
