@@ -8,11 +8,8 @@ they share five processes.
 
 import logging
 import multiprocessing
-import os
-import resource
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from statistics import median
@@ -23,6 +20,8 @@ import trio
 import gridnet
 from gridnet import tree
 from gridnet.pool import history, work
+from tools.benchmarks.scorecard import main, score
+from tools.benchmarks.targets import AtLeast, AtMost
 
 BURSTS = 5
 SPAWN = multiprocessing.get_context("spawn")
@@ -31,10 +30,7 @@ SPAWN = multiprocessing.get_context("spawn")
 @contextmanager
 def open_grid():
     """Yields the nameserver's process."""
-    with tempfile.TemporaryDirectory() as home, ExitStack() as stack:
-        for variable in [name for name in os.environ if name.startswith("GRIDNET_")]:
-            del os.environ[variable]
-        os.environ["GRIDNET_HOME"] = home
+    with ExitStack() as stack:
         for command in ["router", "--listen", "127.0.0.1:0"], ["nameserver"]:
             process = subprocess.Popen([sys.executable, "-m", "gridnet", *command], stderr=subprocess.PIPE)
             stack.enter_context(process)
@@ -116,8 +112,8 @@ def join_in_bursts(members, *, share_decoding, linger=0):
 def bursts():
     runs = [join_in_bursts(1000, share_decoding=False) for _ in range(3)]
     print("1,000 members in five bursts, three runs")
-    print(f"  all agree {median(run[0] for run in runs):.2f} s after the last burst begins (target: 2 s)")
-    print(f"  at most {max(run[1] for run in runs)} broadcasts each (target: 10)")
+    score("all agree, after the last burst begins", median(run[0] for run in runs), AtMost(2), " s")
+    score("broadcasts to any one member", max(run[1] for run in runs), AtMost(10))
 
 
 def crowd(members=5000, linger=24):
@@ -159,15 +155,15 @@ def first_job():
         async def on_job(self, job):
             return (await self.children.deal([job]))[0]
 
-    async def main(submaster):
+    async def run(submaster):
         async with gridnet.open_factory() as factory, factory.join("run") as pool:
             return await tree.run(pool, master=Master(), submaster=submaster, worker=Clock())
 
-    print("a new worker's first job, once attached (target: 100 ms)")
+    print("a new worker's first job in a tree, once attached")
     for label, submaster in ("under the master", None), ("as a new site's sub-master and worker", Site()):
         with open_grid(), child(newcomers) as pipe:
-            delays = trio.run(main, submaster)
-        print(f"  {label}: median {median(delays) * 1e3:.0f} ms, worst {max(delays) * 1e3:.0f} ms")
+            delays = trio.run(run, submaster)
+        score(f"{label} (worst {max(delays) * 1e3:.0f} ms)", median(delays) * 1e3, AtMost(100), " ms")
 
 
 def messages():
@@ -184,7 +180,7 @@ def messages():
             await action()
         return (time.perf_counter() - began) / times
 
-    async def main(client):
+    async def run(client):
         async def dask_call():
             client.run(len, ())
 
@@ -199,7 +195,7 @@ def messages():
             for label, times, ours, theirs in cases:
                 rounds = [(await seconds(ours, times), await seconds(theirs, times)) for _ in range(5)]
                 a, b = map(median, zip(*rounds, strict=True))
-                print(f"  {label}: {a * 1e3:.2f} ms; Dask {b * 1e3:.2f} ms; ratio {b / a:.1f}")
+                score(f"{label}, {a * 1e3:.2f} ms against Dask's {b * 1e3:.2f}", b / a, AtLeast(2), "x")
 
     print("to another process: encrypted, beside Dask's Client.run and scatter over TLS")
     options = {
@@ -208,12 +204,9 @@ def messages():
         "silence_logs": logging.ERROR,
         "security": True,
     }
-    with open_grid(), LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
-        trio.run(main, client)
+    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster) as client:
+        trio.run(run, client)
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    benchmarks = {"bursts": bursts, "crowd": crowd, "first-job": first_job, "messages": messages}
-    for name in sys.argv[1:] or benchmarks:
-        benchmarks[name]()
+    main(__doc__, bursts, crowd, first_job, messages)

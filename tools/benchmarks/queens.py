@@ -1,17 +1,20 @@
 """N-Queens: the kernel against C on one core, and two workers against one."""
 
-import argparse
 import json
+import multiprocessing
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from gridnet.demo.queens.search import load, parts
 from gridnet.demo.queens.symmetric import count_symmetric
 from gridnet.demo.queens.vector import LANES
+from tools.benchmarks.scorecard import main, score
+from tools.benchmarks.targets import AtLeast
 
 
 def kernel(n):
@@ -46,26 +49,33 @@ def against_c(n, rounds):
         c, ours, whole = interleave(
             rounds, lambda: baseline(program, n), lambda: kernel(n), lambda: command(n, 1)
         )
-    print(
-        f"N={n}, one core: C {c:.3f} s; kernel ({LANES} lanes) {ours:.3f} s, {c / ours:.1f}x;"
-        f" `gridnet nqueens` {whole:.3f} s, {c / whole:.1f}x (target 3x)"
-    )
+    print(f"N={n}, one core: C takes {c:.3f} s")
+    score(f"the kernel, {LANES} lanes, {ours:.3f} s", c / ours, AtLeast(3), "x")
+    score(f"`gridnet nqueens`, {whole:.3f} s", c / whole, AtLeast(3), "x")
 
 
-def two_workers(n, rounds):
-    one, two = interleave(rounds, lambda: command(n, 1), lambda: command(n, 2))
-    print(
-        f"N={n}: one worker {one:.3f} s, two {two:.3f} s, {one / two / 2:.1%} efficient (target 97% at N=17)"
-    )
+def n16():
+    against_c(16, rounds=3)
+
+
+def n17():
+    against_c(17, rounds=3)
+
+
+def side_by_side(processes, n, copies):
+    """Whole searches in separate processes that never communicate: the best that this machine can scale."""
+    results = processes.map(kernel, [n] * copies, chunksize=1)
+    return results[0][0], statistics.harmonic_mean(seconds for _, seconds in results)
+
+
+def two_workers(n=17, rounds=9):
+    with multiprocessing.Pool(2, initializer=load, initargs=(n,)) as processes:
+        contestants = [partial(command, n, 1), partial(command, n, 2)]
+        contestants += [partial(side_by_side, processes, n, copies) for copies in (1, 2)]
+        one, two, alone, beside = interleave(rounds, *contestants)
+    print(f"N={n}: one worker {one:.3f} s, two {two:.3f} s; independent processes scale {alone / beside:.1%}")
+    score("efficiency of two workers", 100 * one / two / 2, AtLeast(97), "%")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["c", "workers"])
-    only = parser.parse_args().only
-    if only != "workers":
-        against_c(16, rounds=3)
-        against_c(17, rounds=3)
-    if only != "c":
-        two_workers(17, rounds=7)
-        two_workers(18, rounds=3)
+    main(__doc__, n16, n17, two_workers)

@@ -10,7 +10,9 @@ import trio
 from gridnet import steal
 from gridnet.local import open_grid, open_pool
 from gridnet.tasks import open_service_nursery
+from tools.benchmarks.scorecard import main, score
 from tools.benchmarks.steal_simulation import open_host
+from tools.benchmarks.targets import AtLeast, AtMost
 
 
 def tree(depth):
@@ -28,7 +30,7 @@ def one(_):
 
 def dask_rate(client):
     started = time.perf_counter()
-    tasks = sum(client.gather(client.map(one, range(2000), pure=False)))
+    tasks = sum(client.gather(client.map(one, range(1500), pure=False)))
     return tasks / (time.perf_counter() - started)
 
 
@@ -38,19 +40,19 @@ async def steal_rate(pool, function, size):
     return jobs / (time.perf_counter() - started)
 
 
-async def tiny_jobs(client):
+async def race_dask(client):
     rounds = []
     async with open_pool(workers=2) as pool:
         for _ in range(5):
             theirs = await trio.to_thread.run_sync(dask_rate, client)
-            rounds.append((theirs, await steal_rate(pool, tree, 20), await steal_rate(pool, loop, 300_000)))
+            rounds.append((theirs, await steal_rate(pool, tree, 18), await steal_rate(pool, loop, 100_000)))
     theirs, in_a_tree, in_a_loop = map(statistics.median, zip(*rounds, strict=True))
     print(f"empty tasks a second on two workers: Dask {theirs:,.0f}")
-    print(f"  divide and conquer {in_a_tree:,.0f}, {in_a_tree / theirs:,.0f}x (target 300x)")
+    score(f"divide and conquer, {in_a_tree:,.0f}", in_a_tree / theirs, AtLeast(300), "x")
     print(f"  one flat loop of spawns {in_a_loop:,.0f}, {in_a_loop / theirs:,.0f}x")
 
 
-async def first_job():
+async def add_workers():
     """From attaching to the router, through joining and loading the code. The victim computes throughout."""
     reported, waits = [], []
 
@@ -75,13 +77,18 @@ async def first_job():
                 waits.append(await first_jobs.receive() - attached)
             await pool.wait_until(lambda: len(pool.workers) == 1)
             await trio.sleep(0.5)
-    print(
-        f"a new worker's first job, once attached: median {statistics.median(waits) * 1000:.0f} ms,"
-        f" worst {max(waits) * 1000:.0f} ms (target 100 ms)"
-    )
+    print("a new worker's first stolen job, once attached")
+    score(f"median (worst {max(waits) * 1e3:.0f} ms)", statistics.median(waits) * 1e3, AtMost(100), " ms")
+
+
+def tiny_jobs():
+    with distributed.Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        trio.run(race_dask, client)
+
+
+def first_job():
+    trio.run(add_workers)
 
 
 if __name__ == "__main__":
-    with distributed.Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
-        trio.run(tiny_jobs, client)
-    trio.run(first_job)
+    main(__doc__, tiny_jobs, first_job)

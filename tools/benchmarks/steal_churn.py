@@ -4,7 +4,6 @@ The schedule is that of the Jojo2 experiment, sixty times faster: a kill every 1
 after it. Efficiency is useful work over the time for which workers were attached and alive.
 """
 
-import argparse
 import itertools
 import random
 import time
@@ -13,7 +12,9 @@ import trio
 
 from gridnet.local import open_grid, open_pool
 from gridnet.tasks import open_service_nursery
+from tools.benchmarks.scorecard import main, score
 from tools.benchmarks.steal_simulation import open_host, simulate
+from tools.benchmarks.targets import AtLeast
 
 HOSTS, PER_HOST, LEAF = 8, 4, 0.05
 
@@ -67,9 +68,10 @@ async def efficiency(kills, period):
     return useful / available
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--period", type=float, default=15, help="seconds between kills")
-    period = parser.parse_args().period
+def churn(period=15):
     undisturbed, disturbed = trio.run(efficiency, 0, period), trio.run(efficiency, 5, period)
-    print(f"{disturbed / undisturbed:.1%} of undisturbed efficiency (target 98%)")
+    score("of undisturbed efficiency", 100 * disturbed / undisturbed, AtLeast(98), "%")
+
+
+if __name__ == "__main__":
+    main(__doc__, churn)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager
+from functools import partial
 
 import trio
 
@@ -34,7 +35,9 @@ def sleep_tree(start, stop, mean):
 
 async def simulate(pool, leaves, mean, **options):
     """Runs the tree and checks its answer. Gives the seconds of useful work in it, and the statistics."""
-    outcome = await steal.compute(pool, sleep_tree, 0, leaves, mean, prepare=int, **options)
+    # A worker shortens this for its own process. Dozens in one process would fight over the GIL.
+    prepare = partial(sys.setswitchinterval, 0.005)
+    outcome = await steal.compute(pool, sleep_tree, 0, leaves, mean, prepare=prepare, **options)
     assert outcome.value == sum(range(leaves))
     return sum(leaf_seconds(number, mean) for number in range(leaves)), outcome.statistics
 

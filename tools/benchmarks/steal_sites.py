@@ -4,16 +4,16 @@ Cluster-aware against plain random stealing, with 50 ms between sites; and 960 w
 Efficiency is the leaves' time over workers times the length of the run.
 """
 
-import argparse
 import math
 import statistics
 import subprocess
-import tempfile
 from contextlib import contextmanager
 
 from gridnet.lab import Lab
 from gridnet.local import open_pool
+from tools.benchmarks.scorecard import main, score
 from tools.benchmarks.steal_simulation import host_command, simulate
+from tools.benchmarks.targets import AtLeast
 
 GRID5000 = {"orsay": 424, "bordeaux": 92, "rennes-opteron": 120, "rennes-xeon": 128, "sophia": 196}
 PER_PROCESS = 64
@@ -22,8 +22,7 @@ PER_PROCESS = 64
 @contextmanager
 def open_sites(sizes, round_trip):
     """A router at each site, and the workers. Yields the master's host, which is at the first site."""
-    with Lab() as lab, tempfile.TemporaryDirectory() as home:
-        lab.env["GRIDNET_HOME"] = home
+    with Lab() as lab:
         hosts = [lab.site(name, delay=round_trip / 4).host(f"{name}-nodes") for name in sizes]
         hosts[0].run("gridnet init")
         for host, name in zip(hosts, sizes, strict=True):
@@ -56,28 +55,21 @@ async def master(workers, seconds, leaf, modes):
 def cluster_awareness():
     with open_sites(dict.fromkeys("abcd", 8), round_trip=0.05) as host:
         results = host.call(master, 32, 3, 0.02, [True, False] * 7, timeout=600)
+    print("simulation: 32 workers at four sites, 50 ms round trip, 3 s of work each")
+    medians = []
     for name, runs in (("cluster-aware", results[::2]), ("plain random", results[1::2])):
-        print(
-            f"{name}: {statistics.median(efficiency for efficiency, _ in runs):.1%} efficient,"
-            f" {statistics.median(run.total.wide_area_messages for _, run in runs):,.0f} wide-area messages"
-        )
-    print("(32 workers at four sites, 50 ms round trip, 3 s of work each; target: cluster-aware wins)")
+        medians.append(statistics.median(efficiency for efficiency, _ in runs))
+        crossings = statistics.median(run.total.wide_area_messages for _, run in runs)
+        print(f"  {name}: {medians[-1]:.1%} efficient, {crossings:,.0f} wide-area messages")
+    score("cluster-aware against plain", medians[0] / medians[1], AtLeast(1), "x")
 
 
-def scale(seconds, leaf):
+def scale(seconds=60, leaf=0.6):
     with open_sites(GRID5000, round_trip=0.01) as host:
         [(efficiency, run)] = host.call(master, 960, seconds, leaf, [True], timeout=600 + 2 * seconds)
     print(run)
-    print(f"simulation, {leaf} s leaves, {run.seconds:.1f} s: {efficiency:.1%} efficient (target 95%)")
+    score(f"simulation, {leaf} s leaves, {run.seconds:.1f} s: efficiency", 100 * efficiency, AtLeast(95), "%")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["awareness", "scale"])
-    parser.add_argument("--seconds", type=float, default=120, help="work for each of the 960 workers")
-    parser.add_argument("--leaf", type=float, default=0.6, help="mean seconds per leaf")
-    options = parser.parse_args()
-    if options.only != "scale":
-        cluster_awareness()
-    if options.only != "awareness":
-        scale(options.seconds, options.leaf)
+    main(__doc__, cluster_awareness, scale)
