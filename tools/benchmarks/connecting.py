@@ -82,8 +82,8 @@ def ways(delay):
         for method, policies in SITES.items():
             yield method, method, *(node_behind(lab, policy, delay) for policy in policies)
         east, west = (
-            lab.cluster("east", Firewall(), 1, delay=delay),
-            lab.cluster("west", Open(), 1, delay=delay),
+            lab.cluster("east", Firewall(), nodes=1, delay=delay),
+            lab.cluster("west", Open(), nodes=1, delay=delay),
         )
         RouterProcess(west.frontend)
         RouterProcess(east.frontend, west.frontend).wait_for("linked to")
@@ -127,8 +127,10 @@ def splices(delay):
     with open_grid() as lab:
         ours, theirs = ({kind: node_behind(lab, GATEWAYS[kind], delay) for kind in GATEWAYS} for _ in "ab")
         for one, other in itertools.combinations_with_replacement(GATEWAYS, 2):
-            made = ours[one].do(first_connections, theirs[other].name, 10)
-            made += theirs[other].do(first_connections, ours[one].name, 10)
+            ends = ours[one], theirs[other]
+            for dialler, target in itertools.permutations(ends):
+                dialler.begin(first_connections, target.name, 10)
+            made = [connection for end in ends for connection in end.finish()]
             spliced = sum(path.method == "splice" for path, _, _ in made)
             slowest = max(seconds for _, seconds, _ in made)
             print(f"  {one} and {other}: {spliced} of 20, the slowest in {slowest * 1000:.0f} ms", flush=True)
