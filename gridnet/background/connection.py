@@ -56,12 +56,14 @@ class Connection:
         return len(self._unsent) + self._queued
 
     def receive(self, max_bytes: int) -> bytes:
-        """Return `b""` at a clean end. Raises `BlockingIOError`, or another `OSError` for good."""
+        """Return `b""` at a clean end. Raises `BlockingIOError`, or `ConnectionResetError` for good."""
         if self.closed:
             raise os_error(errno.EBADF)
         try:
             return self._conduit.receive(max_bytes)
-        except ProtocolError as error:
+        except BlockingIOError:
+            raise
+        except (OSError, ProtocolError) as error:  # a dead path's `TimeoutError` would invite a retry
             reason = f"the connection to {self.peername[0]} is broken: {error}"
             raise ConnectionResetError(errno.ECONNRESET, reason) from None
 

@@ -63,7 +63,7 @@ class _Process:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.thread: TrioThread | None = None
-        self.exit_watched = False
+        self.exit_watched = self.exiting = False
 
 
 _process = _Process()
@@ -91,6 +91,15 @@ def stop() -> None:
         thread.stop()
 
 
+def is_exiting() -> bool:
+    return _process.exiting
+
+
+def _stop_for_exit() -> None:
+    _process.exiting = True
+    stop()
+
+
 def _stop_after_other_threads() -> None:
     """A child of `multiprocessing` skips `atexit`, but it does wait for threads."""
     me = threading.current_thread()
@@ -98,12 +107,12 @@ def _stop_after_other_threads() -> None:
         each for each in threading.enumerate() if each is not me and not each.daemon and each.is_alive()
     ]:
         others[0].join()
-    stop()
+    _stop_for_exit()
 
 
 class _StopsWhenDropped:
     def __del__(self) -> None:
-        stop()
+        _stop_for_exit()
 
 
 def _forget_parent() -> None:

@@ -3,7 +3,6 @@
 import errno
 import os
 import socket
-import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,10 +16,8 @@ from gridnet.background.connection import Connection, Name, os_error
 from gridnet.background.nodes import Routers
 from gridnet.socket.direct import Direct, HandedOver
 from gridnet.socket.named import NamedSocket
-from gridnet.socket.pump import pair_with, start_pump
+from gridnet.socket.pump import LINGER_OPTION, pair_with, start_pump
 from gridnet.transport.conduits import BATCH, flat_view
-
-_LINGER = struct.Struct("ii")
 
 _direct_sockets: WeakValueDictionary[int, "Socket"] = WeakValueDictionary()
 
@@ -131,7 +128,9 @@ class Socket(NamedSocket):
 
     def _close_directly(self) -> None:
         if direct := self._direct:
-            linger = _LINGER.unpack(self.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _LINGER.size))
+            linger = LINGER_OPTION.unpack(
+                self.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER, LINGER_OPTION.size)
+            )
             self._direct = None
             direct.close(clean=not linger[0] or linger[1] > 0)
 

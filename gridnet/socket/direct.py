@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gridnet.background.connection import Connection, os_error
+from gridnet.background.thread import is_exiting
 from gridnet.transport.conduits import BATCH
 
 _LONGEST_POLL = 86400  # seconds; its milliseconds must fit in a C int
@@ -141,3 +142,5 @@ class Direct:
                 poll.poll(min(left, _LONGEST_POLL) * 1000)
         finally:
             self._waiters.pop()
+        if is_exiting() and threading.current_thread().daemon:
+            raise SystemExit  # silently, where a closed connection would print an error

@@ -5,6 +5,7 @@ The pair is TCP because a Unix one takes no TCP options, and has no reset to tel
 
 import os
 import socket
+import struct
 from contextlib import suppress
 from weakref import WeakSet, WeakValueDictionary
 
@@ -12,12 +13,14 @@ import trio
 from trio.lowlevel import wait_readable, wait_writable
 
 from gridnet.background.connection import Connection, Name
+from gridnet.background.thread import is_exiting
 from gridnet.socket import children
 from gridnet.transport import kernel, sockets
 from gridnet.transport.conduits import BATCH
 from gridnet.transport.keeper import LINGER
 
 LOOPBACK = "127.0.0.1"
+LINGER_OPTION = struct.Struct("ii")
 
 _PAIRING_TIMEOUT = 10
 _LAST_WORDS = 2.0  # once sending has failed, how long the program has to read what was on its way
@@ -89,6 +92,10 @@ class _Pump:
             self._connection.close(clean=self._sent_all)
             if self._sent_all and self._received_all:
                 self._inner.close()
+            elif is_exiting():
+                # The reset comes when the process is gone, so its daemon threads have no error to print.
+                self._inner.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, LINGER_OPTION.pack(1, 0))
+                self._inner.detach()
             else:
                 sockets.reset(self._inner)
 

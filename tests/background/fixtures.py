@@ -5,9 +5,12 @@ import functools
 import gc
 import random
 import socket
+import ssl
+import subprocess
 import threading
 from concurrent.futures import Future
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -100,3 +103,16 @@ def send_and_end(sock, data):
 def same(one, other):
     """Spares pytest from printing the difference between megabytes."""
     return one == other
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A `server` context for bob.grid, and a `client` context that trusts it."""
+    key, certificate = tmp_path / "tls.key", tmp_path / "tls.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=bob -addext subjectAltName=DNS:bob.grid"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server.load_cert_chain(certificate, key)
+    return SimpleNamespace(
+        server=server, client=ssl.create_default_context(cafile=certificate), file=certificate
+    )

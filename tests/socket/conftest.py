@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 import gridnet.socket
-from tests.background.fixtures import PATIENCE, grid, only  # noqa: F401
+from tests.background.fixtures import PATIENCE, grid, only, tls  # noqa: F401
 
 
 class Network:

@@ -1,0 +1,1 @@
+from tests.background.fixtures import grid, only, tls  # noqa: F401
