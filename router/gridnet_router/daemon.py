@@ -190,7 +190,6 @@ async def open_router(
         keeper = await stack.enter_async_context(open_keeper(settings.timeouts.dead_path, patient=False))
         nursery = await stack.enter_async_context(open_service_nursery())
         router = Router(name, settings, dialler, port, keeper, nursery)
-        stack.callback(router._relays.pumps.close)
         await nursery.start(router._serve, addresses, publish)
         yield router
 

@@ -28,7 +28,6 @@ class Pumps:
         # Under a cap, small steps keep a bulk stream from making the others wait long.
         self._step = min(PIPE_SIZE, max(1024, int(self._rate / 100))) if self._rate else PIPE_SIZE
         self._paid_until = -float("inf")
-        self._closed = False
 
     async def pump(self, source: socket.socket, sink: socket.socket, count: Callable[[int], None]) -> None:
         """Return when `source` has ended, however it ended."""
@@ -47,10 +46,11 @@ class Pumps:
                     self._paid_until = max(self._paid_until, trio.current_time() - 0.02) + size / self._rate
                     await trio.sleep_until(self._paid_until)
 
-    def close(self) -> None:
-        self._closed = True
+    def release_pipes(self) -> None:
+        """Idle pipes count against the user's quota too."""
         while self._idle_pipes:
             self._idle_pipes.pop().close()
+            self._unmade_pipes += 1
 
     def _move(self, source: socket.socket, sink: socket.socket) -> Awaitable[int]:
         if not self._idle_pipes and self._unmade_pipes:
@@ -72,7 +72,7 @@ class Pumps:
                     raise SinkLostError from error
             return size
         finally:
-            if left or self._closed:
+            if left:
                 pipe.close()
                 self._unmade_pipes += 1
             else:

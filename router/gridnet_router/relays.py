@@ -90,6 +90,8 @@ class Relays:
             for token, leg in legs.items():
                 self._keeper.close_after_delivery(leg, refusal if token == inward.token else b"")
             self.open -= 1
+            if not self.open:
+                self.pumps.release_pipes()
             self._ended.announce()
 
     def _pass_on(self, request: Relay, first: bool) -> _Leg:
