@@ -10,9 +10,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import get_args
 
 import platformdirs
 from packaging.requirements import Requirement
@@ -20,10 +22,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from gridnet.deploy.errors import DeployError, last_words
+from gridnet.deploy.sites import Extra
 from gridnet.deploy.target import Target
 
 DISTRIBUTION = "gridnet-sockets"
-EXTRAS = ("chess", "dask", "demo", "deploy")
 _AGENT_NEEDS = ("fsspec", "packaging", "psij-python", "psutil")
 
 Files = dict[str, Path]  # by their names in the archive
@@ -45,6 +47,11 @@ def own_files() -> Files:
         if name.endswith((".dist-info/METADATA", ".dist-info/entry_points.txt")):
             files[name] = file
     return files
+
+
+@cache
+def own_digest() -> str:
+    return digest([(name, hashlib.sha256(file.read_bytes()).digest()) for name, file in own_files().items()])
 
 
 @dataclass
@@ -134,9 +141,11 @@ def libraries_for(target: Target, extras: Iterable[str] | None) -> Libraries:
     """By default a site gets the extras that are installed here."""
     own = metadata.distribution(DISTRIBUTION)
     if extras is None:
-        extras = [each for each in EXTRAS if all(_installed(r.name) for r in _requirements(own, [each], {}))]
-    for unknown in set(extras) - set(EXTRAS):
-        raise DeployError(f"there is no extra {unknown!r}: choose from {', '.join(EXTRAS)}")
+        extras = [
+            each
+            for each in get_args(Extra)
+            if all(_installed(r.name) for r in _requirements(own, [each], {}))
+        ]
     libraries = Libraries(target)
     libraries.add([*_requirements(own, extras, target.markers), *map(Requirement, _AGENT_NEEDS)])
     return libraries

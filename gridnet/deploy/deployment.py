@@ -2,7 +2,6 @@
 
 import fcntl
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,6 +34,7 @@ class Deployment(Struct):
     home: str = ""  # its GRIDNET_HOME
     router_port: int = 0
     link_port: int = 0  # where the login forwards to that router
+    source: str = ""  # the digest of the gridnet that last brought it up, all the way
     version: Literal[1] = 1
 
     def save(self) -> None:
@@ -45,13 +45,6 @@ class Deployment(Struct):
             self.login.close()
         (_folder() / f"{self.site.name}.json").unlink(missing_ok=True)
 
-    def settle_here(self) -> None:
-        self.python, self.home = sys.executable, str(home_folder())
-
-    def is_current(self, site: Site) -> bool:
-        """Whether it was brought up all the way, with these settings."""
-        return self.site == site and bool(self.link_port or (site.is_local and self.home))
-
     def is_logged_in(self) -> bool:
         return self.site.is_local or bool(self.login and self.login.is_open())
 
@@ -60,7 +53,7 @@ class Deployment(Struct):
         if not self.is_logged_in():
             if self.login:
                 self.login.close()
-            self.login, self.link_port = Login.open(self.site.host), 0
+            self.login, self.link_port, self.source = Login.open(self.site.host), 0, ""
             self.save()
 
     def tell(self, order: Order, site: Site | None = None) -> Iterator[Answer]:

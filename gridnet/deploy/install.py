@@ -35,10 +35,9 @@ def install(site: Site, login: Login, say: Callable[[str], None]) -> tuple[str, 
     if not (answers := _bootstrap(site, login, pythons, {})):
         raise DeployError("the login works, but runs no commands: it needs an ordinary shell")
     target = msgspec.json.decode(answers[0], type=Target)
-    libraries, own = bundle.libraries_for(target, site.extras), bundle.own_files()
-    source = [(name, file.read_bytes()) for name, file in own.items()]
+    libraries = bundle.libraries_for(target, site.extras)
     base = f"libraries/{libraries.digest}"
-    top = f"installs/{bundle.digest(source, base, target.executable, target.version)}"
+    top = f"installs/{bundle.digest(bundle.own_digest(), base, target.executable, target.version)}"
     if not {base, top} <= target.present:
         say(f"installing gridnet for Python {target.short_version} in {target.folder}")
         if target.short_version != _OWN_VERSION:
@@ -46,7 +45,7 @@ def install(site: Site, login: Login, say: Callable[[str], None]) -> tuple[str, 
     if base not in target.present:
         _bootstrap(site, login, [target.executable], libraries.files(), base)
     if top not in target.present:
-        packages = {f"packages/{name}": file for name, file in own.items()}
+        packages = {f"packages/{name}": file for name, file in bundle.own_files().items()}
         _bootstrap(site, login, [target.executable], packages, top, base)
     return target.folder, f"{target.folder}/{top}/bin/python"
 

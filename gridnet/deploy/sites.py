@@ -4,13 +4,14 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from gridnet.address import checked_name
 from gridnet.errors import SettingsError
+from gridnet.settings import load_settings
 
 LOCAL = "local"
 MAX_PROCESSES = 100_000
@@ -20,6 +21,7 @@ Count = Annotated[int, Meta(ge=1, le=MAX_PROCESSES)]
 Word = Annotated[str, Meta(pattern=r"^[\w@%+=:,./-]+\Z")]
 Scheduler = Literal["auto", "local", "slurm", "pbs", "pbs_classic", "lsf", "cobalt"]
 Launcher = Literal["srun", "mpirun", "aprun", "jsrun", "multiple"]
+Extra = Literal["chess", "dask", "demo", "deploy"]
 
 _HOST = re.compile(r"(?:ssh://)?(?:\w[\w.@-]*@)?(\w[\w.-]*|\[[0-9a-f:]+\])(:\d{1,5})?", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")
@@ -32,7 +34,7 @@ class Site(Struct, frozen=True, omit_defaults=True):
     name: str
     host: str
     attributes: dict[str, str] = {}
-    workers: Annotated[int, Meta(ge=0, le=MAX_PROCESSES)] = 0
+    workers: Annotated[int, Meta(ge=0, le=MAX_PROCESSES)] | None = None  # None leaves those that run
     pool: str = "main"
     scheduler: Scheduler = "auto"
     launcher: Launcher | None = None
@@ -45,7 +47,7 @@ class Site(Struct, frozen=True, omit_defaults=True):
     options: dict[Word, Word] = {}
     setup: str = ""
     python: str = ""
-    extras: tuple[str, ...] | None = None
+    extras: tuple[Extra, ...] | None = None
     folder: str = ".local/share/gridnet"
     tcp_ports: str = ""
 
@@ -67,8 +69,9 @@ class Site(Struct, frozen=True, omit_defaults=True):
 
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Site) if field.name != "name"}
 _HINTS = {
-    "scheduler": "choose from " + ", ".join(Scheduler.__args__),  # type: ignore[attr-defined]
-    "launcher": "choose from " + ", ".join(Launcher.__args__),  # type: ignore[attr-defined]
+    "scheduler": "choose from " + ", ".join(get_args(Scheduler)),
+    "launcher": "choose from " + ", ".join(get_args(Launcher)),
+    "extras": "write a list, and choose from " + ", ".join(get_args(Extra)),
     **dict.fromkeys(["queue", "account", "reservation"], "use only letters, digits and @%+=:,./-_"),
     "options": 'write it like { qos = "debug" }, with only letters, digits and @%+=:,./-_',
 }
@@ -108,6 +111,8 @@ def _site(name: str, common: dict[str, Any], table: dict[str, Any], origin: str)
         for key in settings.keys() - _TYPES.keys():
             close = difflib.get_close_matches(key, _TYPES, n=1)
             advice = f"did you mean {close[0]!r}?" if close else f"the settings are {', '.join(_TYPES)}"
+            if isinstance(settings[key], dict) and not close:
+                advice = 'a site\'s name with dots goes in quotes, like ["login.example.org"]'
             raise SettingsError(f"{origin} has an unknown setting {key!r}; {advice}")
         inherited, site = site, site.with_settings(origin, **settings)
         site = msgspec.structs.replace(
@@ -131,6 +136,9 @@ def _parse(key: str, value: Any) -> object:
             value = site_of_host(value).host
         case "pool", str():
             value = checked_name(value)
+        case "tcp_ports", _:
+            ports = load_settings(tcp_ports=value).tcp_ports
+            value = f"{ports[0]}-{ports[-1]}" if ports else ""
         case "time", _:
             value = _seconds(str(value))
         case "attributes", _:

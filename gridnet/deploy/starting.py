@@ -1,9 +1,11 @@
 """`gridnet up` and `gridnet down`."""
 
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import trio
@@ -11,6 +13,7 @@ from msgspec import Struct
 
 import gridnet
 from gridnet.deploy import orders
+from gridnet.deploy.bundle import own_digest
 from gridnet.deploy.copying import grid
 from gridnet.deploy.deployment import Deployment, deployments, exclusively
 from gridnet.deploy.errors import DeployError, last_words
@@ -49,21 +52,16 @@ def up(sites: Sequence[Site], say: Say, *, staff: bool = True, wait: bool = Fals
         deployment.log_in()
         return partial(_bring_up, deployment, own_station, partial(say, site.name), staff)
 
-    with exclusively():
-        starting = threading.Lock()
-
-        def own_station() -> station.Station:
-            with starting:
-                return station.start()
-
+    with exclusively(), ThreadPoolExecutor() as thread:
+        own_station = thread.submit(station.start)
         try:
             outcomes = _side_by_side({site.name: partial(log_in, site) for site in sites})
         finally:
             for deployment in known.values():
                 if not deployment.home:  # nothing was started there
                     deployment.forget()
-            with starting:
-                _stop_own_station_if_idle()
+            own_station.exception()
+            _stop_own_station_if_idle()
     for outcome in outcomes:
         if wait and outcome.jobs:
             say(outcome.site, "waiting for its workers")
@@ -77,7 +75,8 @@ def up(sites: Sequence[Site], say: Say, *, staff: bool = True, wait: bool = Fals
 def ready(site: Site, say: Say) -> Deployment:
     """The site's deployment. If it isn't up, or has lost its login, it is brought up, with no workers."""
     deployment = deployments().get(site.name)
-    if not (deployment and deployment.is_current(site) and deployment.is_logged_in() and station.running()):
+    is_current = deployment and deployment.site == site and deployment.source == own_digest()
+    if not (deployment and is_current and deployment.is_logged_in() and station.running()):
         if error := up([site], say, staff=False)[0].error:
             raise DeployError(f"{site.name}: {error}")
         if not deployment:
@@ -142,14 +141,13 @@ def _check_unmoved(deployment: Deployment, site: Site, grid: str) -> None:
 
 def _bring_up(
     deployment: Deployment,
-    own_station: Callable[[], station.Station],
+    own_station: Future[station.Station],
     say: Callable[[str], None],
     staff: bool,
 ) -> Outcome:
     site, login = deployment.site, deployment.login
-    ours = own_station()
     if login is None:
-        deployment.settle_here()
+        deployment.python, deployment.home = sys.executable, str(home_folder())
     else:
         folder, python = install(site, login, say)
         if deployment.python not in ("", python):
@@ -162,8 +160,13 @@ def _bring_up(
         if port != deployment.router_port or not deployment.link_port:
             deployment.router_port, deployment.link_port = port, login.forward(port)
             deployment.save()
-        ours.nudge()
+    ours = own_station.result()
+    ours.nudge()
+    if login:
         trio.run(_wait_for_link, deployment, ours.port)
+    deployment.source = own_digest()
+    deployment.save()
+    staff = staff and site.workers is not None
     return Outcome(site.name, jobs=deployment.ask(orders.Staff(), orders.JobReport) if staff else [])
 
 

@@ -14,9 +14,7 @@ import psutil
 
 from gridnet.deploy import orders
 from gridnet.deploy.errors import DeployError
-from gridnet.deploy.site import control, station
-from gridnet.deploy.site.following import follow
-from gridnet.deploy.site.job import Job, jobs_of
+from gridnet.deploy.site import station
 from gridnet.deploy.sites import Site
 from gridnet.errors import GridnetError
 from gridnet.keys import load_keys
@@ -30,6 +28,19 @@ def obey(site: Site, order: orders.Order) -> Generator[orders.Answer, None, None
         case orders.Start():
             _take_key(order.key)
             yield orders.Started(station.start(site.name).port)
+        case orders.Pull():
+            yield from _pull(order)
+        case _:
+            yield from _manage_jobs(site, order)
+
+
+def _manage_jobs(site: Site, order: orders.Order) -> Iterator[orders.Answer]:
+    # PSI/J takes a while to load, and `up` is quicker without.
+    from gridnet.deploy.site import control
+    from gridnet.deploy.site.following import follow
+    from gridnet.deploy.site.job import Job, jobs_of
+
+    match order:
         case orders.Submit():
             yield control.start(site, order).report()
         case orders.Staff():
@@ -44,8 +55,6 @@ def obey(site: Site, order: orders.Order) -> Generator[orders.Answer, None, None
         case orders.Remove():
             if kept := control.remove(order):
                 yield kept.report()
-        case orders.Pull():
-            yield from _pull(order)
         case orders.ListJobs():
             control.look_up(jobs := jobs_of(site))
             yield from (job.report() for job in jobs)

@@ -92,7 +92,12 @@ def staff(site: Site) -> Job | None:
     if keep or not site.workers:
         return keep
     command = ["gridnet", "worker", f"--pool={site.pool}", "--workers=1"]
-    return start(site, Submit(f"{site.name}-{_WORKERS}_{secrets.token_hex(2)}", command, site.workers, "~"))
+    id = f"{site.name}-{_WORKERS}_{secrets.token_hex(2)}"
+    try:
+        return start(site, Submit(id, command, site.workers, "~"))
+    except DeployError:
+        shutil.rmtree(folder_of(id), ignore_errors=True)
+        raise
 
 
 def start(site: Site, order: Submit) -> Job:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Collection
 from datetime import timedelta
 from pathlib import Path
+from typing import IO
 
 import psij
 from psij.executors.batch.batch_scheduler_executor import BatchSchedulerExecutorConfig
@@ -29,6 +30,12 @@ class _Slurm(SlurmJobExecutor):
     """PSI/J's can read no job's state while any of the user's has a state or reason that it doesn't know."""
 
     _NAME_ = "slurm"
+
+    def generate_submit_script(self, job: psij.Job, context: dict[str, object], submit_file: IO[str]) -> None:
+        assert job.spec
+        if job.spec.attributes.get_custom_attribute("slurm.ntasks"):
+            job.spec.resources = None  # or it would ask for them all on one node
+        super().generate_submit_script(job, context, submit_file)
 
     def get_status_command(self, native_ids: Collection[str]) -> list[str]:
         return ["squeue", "--me", "--states=all", "--format=%i %t %T"]
@@ -77,9 +84,7 @@ def submit(site: Site, name: str, script: Path, processes: int, folder: Path) ->
             processes_per_node=min(site.per_node, processes) if site.per_node else None,
             cpu_cores_per_process=site.cores,
         )
-        # Told only how many, PSI/J asks for them all on one node. Slurm can place them itself.
-        placed = scheduler == "slurm" and not site.per_node and launcher_of(site, processes) == "srun"
-        if placed:
+        if scheduler == "slurm" and not site.per_node:  # Slurm can place them itself
             options = {"ntasks": processes, "cpus-per-task": site.cores or 1} | options
         family = scheduler.partition("_")[0]
         attributes = psij.JobAttributes(
@@ -95,7 +100,7 @@ def submit(site: Site, name: str, script: Path, processes: int, folder: Path) ->
             [str(script)],
             name=name,
             stderr_path=script.with_name("launcher.err"),
-            resources=None if placed else resources,
+            resources=resources,
             attributes=attributes,
             launcher=launcher_of(site, processes),
         )
