@@ -19,9 +19,11 @@ async def open_service_nursery() -> AsyncIterator[trio.Nursery]:
             yield nursery
             nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
+        # A cancellation beside the exception can go: it is raised again at the next checkpoint.
+        failures = (group.split(trio.Cancelled)[1] or group).exceptions
+        if len(failures) > 1:
             raise
-        lone = group.exceptions[0]
+        lone = failures[0]
     else:
         return
     context = lone.__context__
@@ -29,7 +31,7 @@ async def open_service_nursery() -> AsyncIterator[trio.Nursery]:
         raise lone
     finally:
         lone.__context__ = context
-        del lone, context  # or the traceback and this frame would keep each other alive
+        del lone, context, failures  # or the traceback and this frame would keep each other alive
 
 
 class Backoff:

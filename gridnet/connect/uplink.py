@@ -24,6 +24,7 @@ from gridnet.wire.members import MAX_ENDPOINTS, Advert, Envelopes, Nat
 _ADVERT_CONTEXT = b"advert"
 _CLAIM_SECONDS = 15
 _RETRY_SECONDS = 0.05
+_PROMPT_SECONDS = 0.25  # a slower answer has probably waited out a frozen router
 _CONTACT_PATIENCE = 0.25  # how long start-up waits on contact files, unless something has answered
 _REGROUPING_SECONDS = 2  # after losing a router, others may be on their way back too
 
@@ -102,6 +103,7 @@ class Uplink:
 
     async def find(self, name: str) -> Sighting:
         """Ask the routers for a node. While they are unsure, keep asking."""
+        asked_twice = False
         while True:
             attachment = await self.attached()
             started = trio.current_time()
@@ -110,9 +112,12 @@ class Uplink:
             except RouterLostError:
                 await trio.sleep(_RETRY_SECONDS)  # the lost link may not have been given up yet
                 continue
-            for found in answer.findings:
-                if isinstance(found, Found):
-                    return self._sighting(name, found, trio.current_time() - started)
+            if found := next((each for each in answer.findings if isinstance(each, Found)), None):
+                took = trio.current_time() - started
+                if asked_twice or took < _PROMPT_SECONDS + 8 * attachment.round_trip:
+                    return self._sighting(name, found, took)
+                asked_twice = True  # the race's timing follows from this round trip, so measure it once more
+                continue
             if answer.complete and trio.current_time() - self._regrouped_at > _REGROUPING_SECONDS:
                 raise UnknownNameError(
                     f"no node is named {name!r}: start it, or see 'gridnet status' for who is attached where"

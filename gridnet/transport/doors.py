@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import trio
 
-from gridnet.address import Endpoint, Method, Path, RouterAddress, SshAddress
+from gridnet.address import Endpoint, Method, Outcome, Path, RouterAddress, SshAddress
 from gridnet.errors import ConnectError
 from gridnet.settings import Settings
 from gridnet.transport import handshake, sockets
@@ -109,8 +109,13 @@ class RouterDialler:
         self, endpoints: Sequence[Endpoint], hello: RouterHello, attempts: Attempts
     ) -> Reached:
         """Reach whichever router is nearest among those at some numeric addresses."""
-        tiers = tiers_of_pairs(endpoints, self._settings)
-        return await self._race((map(TcpDoor, tier) for tier in tiers), hello, attempts)
+
+        def worth_trying(tier: list[Pair]) -> list[TcpDoor]:
+            """After a refusal, other sources would only wait out their timeout while the router restarts."""
+            refused = {each.target for each in attempts if each.outcome is Outcome.REFUSED}
+            return [TcpDoor(pair) for pair in tier if str(pair.target) not in refused]
+
+        return await self._race(map(worth_trying, tiers_of_pairs(endpoints, self._settings)), hello, attempts)
 
     async def knock(self, door: Door, hello: RouterHello, attempts: Attempts, turn: Turn) -> Reached:
         over_ssh = isinstance(door, SshForward)

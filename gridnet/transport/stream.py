@@ -53,7 +53,7 @@ class SocketStream(Stream):
     def __init__(self, conduit: Conduit, keeper: Keeper, peer: str, path: Path) -> None:
         self.peer = peer
         self.path = path
-        self._conduit = conduit
+        self.conduit = conduit
         self._keeper = keeper
         self._sending = self._receiving = self._closed = False
         self._torn = False  # part of a write went out, so nothing may follow it
@@ -72,7 +72,7 @@ class SocketStream(Stream):
             for offset in range(0, len(view), BATCH):
                 if offset and not offset % _TURN:
                     await self._wait_writable()
-                if unsent := self._conduit.send(view[offset : offset + BATCH]):
+                if unsent := self.conduit.send(view[offset : offset + BATCH]):
                     await self._flush(unsent)
             self._torn = False
             await cancel_shielded_checkpoint()
@@ -82,7 +82,7 @@ class SocketStream(Stream):
             self._stop_sending()
 
     async def send_eof(self) -> None:
-        if self._conduit.sent_end and not self._closed and not self._torn and not self._sending:
+        if self.conduit.sent_end and not self._closed and not self._torn and not self._sending:
             await trio.lowlevel.checkpoint()
             return
         self._start_sending()
@@ -90,7 +90,7 @@ class SocketStream(Stream):
             await trio.lowlevel.checkpoint()
             self._check_open()
             self._torn = True
-            await self._flush(self._conduit.send_end())
+            await self._flush(self.conduit.send_end())
             self._torn = False
         except OSError as error:
             raise self._broken(error) from error
@@ -119,11 +119,11 @@ class SocketStream(Stream):
             while True:
                 self._check_open()
                 try:
-                    data = self._conduit.receive(max_bytes)
+                    data = self.conduit.receive(max_bytes)
                     break
                 except BlockingIOError:
                     pass
-                await wait_readable(self._conduit.sock)
+                await wait_readable(self.conduit.sock)
                 waited = True
             if not waited:
                 await cancel_shielded_checkpoint()
@@ -142,13 +142,13 @@ class SocketStream(Stream):
         self._check_open()
         self._closed = True
         self._keeper.streams.discard(self)
-        trio.lowlevel.notify_closing(self._conduit.sock)
-        return self._conduit
+        trio.lowlevel.notify_closing(self.conduit.sock)
+        return self.conduit
 
     def _start_sending(self) -> None:
         if self._sending:
             raise trio.BusyResourceError("another task is sending on this stream")
-        if self._closed or (self._conduit.sent_end and not self._torn):
+        if self._closed or (self.conduit.sent_end and not self._torn):
             raise trio.ClosedResourceError("this stream is closed for sending")
         if self._torn:
             raise self._broken("an earlier send failed or was cancelled")
@@ -157,15 +157,15 @@ class SocketStream(Stream):
     def _stop_sending(self) -> None:
         self._sending = False
         if self._torn and not self._closed:
-            self._conduit.tear()
+            self.conduit.tear()
 
     async def _flush(self, unsent: Buffer) -> None:
         while unsent:
             await self._wait_writable()
-            unsent = self._conduit.flush(unsent)
+            unsent = self.conduit.flush(unsent)
 
     async def _wait_writable(self) -> None:
-        await wait_writable(self._conduit.sock)
+        await wait_writable(self.conduit.sock)
         self._clogged = False
         self._check_open()
 

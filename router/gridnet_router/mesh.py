@@ -32,7 +32,7 @@ from gridnet.wire.control import (
     RouterReport,
 )
 from gridnet.wire.preamble import TOKEN_SIZE
-from gridnet_router.topology import DOUBTFUL_COST, Topology
+from gridnet_router.topology import DOUBTFUL_COST, Route, Topology
 
 _HOP_COST = 0.0005  # what a router adds, so that equally near routes go by the fewest
 _FORGET_SECONDS = 60
@@ -97,15 +97,24 @@ class Mesh:
         """Return what the other routers found, and whether that is all there is to find."""
         serial = next(self._serials)
         inquiry = self._inquiries[serial] = _Inquiry(self.topology.reachable())
-        try:
+        routes: dict[bytes, Route | None] = {}
+
+        def ask_the_silent() -> None:
+            """Again if the route has changed: a frozen router on the old one may hold the question."""
             for router in inquiry.silent:
-                self.send(router, Ask(serial, question))
+                if routes.get(router) != (route := self.topology.route(router)):
+                    routes[router] = route
+                    self.send(router, Ask(serial, question))
+
+        try:
+            ask_the_silent()
             with trio.move_on_after(seconds):
                 # A claim doesn't wait for a doubtful router: `Holders` sorts things out when it is back.
                 while inquiry.silent & self.topology.reachable(promptly=isinstance(question, Contest)):
                     if inquiry.findings and not isinstance(question, Describe):
                         break
                     await inquiry.progress.wait()
+                    ask_the_silent()
         finally:
             del self._inquiries[serial]
         return inquiry.findings, not inquiry.silent and trio.current_time() > self._unsure_until
