@@ -1,11 +1,9 @@
 """How long connecting takes by each method, and how reliably the best one wins, in the lab."""
 
-import argparse
 import itertools
 import os
 import statistics
 import sys
-import tempfile
 import time
 from contextlib import contextmanager
 
@@ -14,6 +12,8 @@ import trio
 import gridnet
 from gridnet.lab import Firewall, Lab, Nat, Open
 from tests.grid import ECHO_PORT, NodeProcess, RouterProcess, check_echo
+from tools.benchmarks.scorecard import main, score
+from tools.benchmarks.targets import AtLeast, AtMost
 
 UPLINK_DELAY = 0.0075  # at each of two sites, each way: 30 ms there and back
 GATEWAYS = {
@@ -65,8 +65,7 @@ async def later_connections(factory, name, count):
 
 @contextmanager
 def open_grid():
-    with tempfile.TemporaryDirectory() as home, Lab() as lab:
-        lab.env["GRIDNET_HOME"] = home
+    with Lab() as lab:
         RouterProcess(lab.host("hub"))
         yield lab
 
@@ -90,39 +89,33 @@ def ways(delay):
         yield "relay, two routers", "relay", NodeProcess(east.nodes[0]), NodeProcess(west.nodes[0])
 
 
-def judged(what, figure, target, met):
-    print(f"{what:<58}{figure:>28}   {target:<26}{'' if met else 'MISSED'}".rstrip(), flush=True)
-    return met
-
-
-def timing(what, method, made, summary, limit, target=None):
-    seconds = summary([seconds for _, seconds, _ in made])
-    others = sum(path.method != method for path, _, _ in made)
-    figure = f"{seconds * 1000:.1f} ms" + f", {others} not {method}" * bool(others)
-    return judged(what, figure, target or f"under {limit * 1000:.0f} ms", seconds < limit and not others)
+def score_times(label, method, made, summary, milliseconds):
+    score(label, 1000 * summary([seconds for _, seconds, _ in made]), AtMost(milliseconds), " ms")
+    if others := sum(path.method != method for path, _, _ in made):
+        score(f"{label}: made by another method", others, AtMost(0))
 
 
 def near():
+    print("With no delay")
     for label, method, dialler, target in ways(0):
         first = dialler.do(first_connections, target.name, 20)
-        yield timing(f"{label}: first, worst of 20", method, first, max, 0.3)
-        later, limit = dialler.do(later_connections, target.name, 200), 0.03 if method == "splice" else 0.005
-        yield timing(f"{label}: later, median of 200", method, later, statistics.median, limit)
+        score_times(f"{label}, first, worst of 20", method, first, max, 300)
+        later, limit = dialler.do(later_connections, target.name, 200), 30 if method == "splice" else 5
+        score_times(f"{label}, later, median of 200", method, later, statistics.median, limit)
 
 
 def far():
+    print("Later connections with delay, median of 30")
     for label, method, dialler, target in ways(UPLINK_DELAY):
         later = dialler.do(later_connections, target.name, 30)
-        round_trip = statistics.median(round_trip for _, _, round_trip in later)
+        apart = 1000 * statistics.median(round_trip for _, _, round_trip in later)
         allowed = ROUND_TRIPS[method] + len(later[0][0].routers)
-        limit = allowed * round_trip + 0.005
-        what = f"{label}: later, median of 30, {round_trip * 1000:.1f} ms apart"
-        yield timing(
-            what, method, later, statistics.median, limit, f"{allowed} trips + 5 = {limit * 1000:.1f} ms"
-        )
+        label += f", allowed {allowed} round trips of {apart:.1f} ms"
+        score_times(label, method, later, statistics.median, allowed * apart + 5)
 
 
-def splices(delay):
+def splices(delay=0):
+    print(f"Splices, {delay * 4000:.0f} ms apart")
     perfect = 0
     with open_grid() as lab:
         ours, theirs = ({kind: node_behind(lab, GATEWAYS[kind], delay) for kind in GATEWAYS} for _ in "ab")
@@ -135,30 +128,24 @@ def splices(delay):
             slowest = max(seconds for _, seconds, _ in made)
             print(f"  {one} and {other}: {spliced} of 20, the slowest in {slowest * 1000:.0f} ms", flush=True)
             perfect += spliced == 20
-    what = f"pairs spliced 20 times out of 20, {delay * 4000:.0f} ms apart"
-    yield judged(what, f"{perfect} of 10", "at least 9", perfect >= 9)
+    score("pairs spliced 20 times out of 20", perfect, AtLeast(9))
+
+
+def splices_far():
+    splices(UPLINK_DELAY)
 
 
 def busy():
+    print("With three spinning processes for each core")
     with open_grid() as lab:
         dialler, target = (node_behind(lab, policy, 0) for policy in SITES["direct"])
         for _ in range(3 * os.cpu_count()):
             lab.hosts["hub"].popen([sys.executable, "-c", "while True: pass"])
         made = dialler.do(first_connections, target.name, 1000, at_once=20)
-    relayed = sum(path.method == "relay" for path, _, _ in made)
-    yield judged("relayed, of 1,000 first connections on a busy machine", str(relayed), "none", not relayed)
+    score(
+        "relayed, of 1,000 first connections", sum(path.method == "relay" for path, _, _ in made), AtMost(0)
+    )
 
-
-PARTS = {
-    "near": near,
-    "far": far,
-    "splices-near": lambda: splices(0),
-    "splices-far": lambda: splices(UPLINK_DELAY),
-    "busy": busy,
-}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
-    outcomes = [met for part in parser.parse_args().only or PARTS for met in PARTS[part]()]
-    sys.exit(not all(outcomes))
+    main(__doc__, near, far, splices, splices_far, busy)
