@@ -5,14 +5,17 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from msgspec import Struct
 
 from gridnet.deploy.errors import DeployError, last_words
+from gridnet.logs import printable
 
 SSH_FAILED = 255
 _OPTIONS = (
@@ -42,8 +45,9 @@ class Login(Struct, frozen=True):
         command = ["ssh", "-N", "-f", "-S", login._socket, "-E", str(login._log), *options, "--", host]
         try:
             with login._log.open("ab") as log:  # not a pipe, which a jump host's ssh would hold open
-                if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log):
-                    raise DeployError(f"can't log in to {host}: {last_words(login.log())}")
+                ssh = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            if login._wait_for(ssh):
+                raise DeployError(f"can't log in to {host}: {last_words(login.log())}")
         except BaseException:
             login.close()
             raise
@@ -81,6 +85,19 @@ class Login(Struct, frozen=True):
                 while Path(self._socket).exists() and time.monotonic() < deadline:
                     time.sleep(0.01)
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _wait_for(self, ssh: "subprocess.Popen[bytes]") -> int:
+        """A login that takes a while may be waiting for the user to act on something that ssh has logged."""
+        try:
+            with self._log.open(errors="replace") as log:
+                while ssh.poll() is None:
+                    with suppress(subprocess.TimeoutExpired):
+                        return ssh.wait(2)
+                    for line in log:
+                        print(printable(line.rstrip(), 2000), file=sys.stderr)
+            return ssh.wait()
+        finally:
+            ssh.terminate()
 
     @property
     def _socket(self) -> str:

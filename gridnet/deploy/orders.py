@@ -21,6 +21,7 @@ class JobReport(Struct, tag=True):
     status: int | None = None  # the exit status, once it has ended
     detail: str = ""
     folder: str = ""  # where it runs
+    has_files: bool = False
     outputs: tuple[str, ...] = ()  # what it was asked to leave there, and did
     missing: tuple[str, ...] = ()
 

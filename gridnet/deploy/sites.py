@@ -91,7 +91,9 @@ def read_sites(file: Path) -> dict[str, Site]:
     """Each table is a site. Settings above the first table hold for all."""
     try:
         entries = _by_lower_key(tomllib.loads(file.read_text(encoding="utf-8-sig")), str(file))
-    except (OSError, tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+    except OSError as error:
+        raise SettingsError(f"can't read the sites file {file}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
         raise SettingsError(f"can't read {file} as TOML in UTF-8: {error}") from None
     if entries.pop("version", 1) != 1:
         raise SettingsError(f"{file} is not of version 1, the only one that this gridnet reads")

@@ -51,7 +51,8 @@ def test_files_that_were_not_fetched_are_kept(world):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("run box -- no-such-program", "no-such-program: not found"),
+        ("run box -- no-such-program", "no program 'no-such-program' on box"),
+        ("run box head -n 3 file", "then --"),
         ("run box --out absent -- true", "made no absent"),
         ("run box --in absent -- true", "can't read absent"),
         ("run box --out ../x -- true", "outside the job's folder"),

@@ -1,5 +1,6 @@
 """`gridnet up`, `down`, `run`, `job` and `cp`."""
 
+import os
 import shlex
 import signal
 import sys
@@ -23,14 +24,14 @@ app = typer.Typer()
 job_app = typer.Typer(help="List, follow, cancel and remove jobs.", no_args_is_help=True)
 app.add_typer(job_app, name="job", rich_help_panel=PANEL)
 
-JobIds = Annotated[list[str], Argument(metavar="JOB...", help="As 'gridnet job list' shows them.")]
+JobIds = Annotated[list[str], Argument(metavar="JOB", help="As 'gridnet job list' shows them.")]
 To = Annotated[Path, Option(metavar="FOLDER", file_okay=False, help="Where the outputs go.")]
 
 
 @app.command(rich_help_panel=PANEL)
 def up(
     sites: Annotated[
-        list[str] | None, Argument(metavar="SITE...", help="ssh aliases, or a sites file like sites.toml.")
+        list[str] | None, Argument(metavar="SITE", help="ssh aliases, or a sites file like sites.toml.")
     ] = None,
     workers: Annotated[int | None, Option(help="Workers to keep on each.", rich_help_panel=BATCH)] = None,
     pool: Annotated[str | None, Option(help="The pool that they serve.", rich_help_panel=BATCH)] = None,
@@ -57,9 +58,7 @@ def up(
 
 @app.command(rich_help_panel=PANEL)
 def down(
-    sites: Annotated[
-        list[str] | None, Argument(metavar="SITE...", help="By default, all that are up.")
-    ] = None,
+    sites: Annotated[list[str] | None, Argument(metavar="SITE", help="By default, all that are up.")] = None,
     forget: Annotated[bool, Option("--forget", help="Don't contact them: for sites that are gone.")] = False,
     json: JsonOption = False,
 ) -> None:
@@ -90,7 +89,7 @@ def down(
 @app.command(rich_help_panel=PANEL)
 def run(
     site: Annotated[str, Argument(metavar="SITE", help="A site's name, an ssh alias, or 'local'.")],
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="It is run without a shell.")],
+    command: Annotated[list[str], Argument(metavar="-- COMMAND", help="It is run without a shell.")],
     processes: Annotated[int, Option("-n", min=1, max=100_000, help="How many copies to run.")] = 1,
     inputs: Annotated[
         list[str] | None, Option("--in", metavar="LOCATION", help="Copy this to the job's folder first.")
@@ -112,6 +111,8 @@ def run(
     from gridnet.deploy import jobs, orders, starting
     from gridnet.deploy.deployment import find_site
 
+    if sys.argv[-len(command) :] != command:  # as in `run SITE head -n 3 file`
+        raise GridnetError("an option follows the command: give run's own first, then --, then the command")
     usual = find_site(site)
     asked = usual.with_settings(
         "run", scheduler=scheduler, queue=queue, account=account, time=time, cores=cores
@@ -121,12 +122,17 @@ def run(
         raise GridnetError("with --detach, give --to to 'gridnet job follow', which fetches the outputs")
     deployment = starting.ready(usual, _say)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    jobs.submit(deployment, asked, order, inputs or [])
+    report = jobs.submit(deployment, asked, order, inputs or [])
     if detach:
         print(order.id)
         return
     try:
-        report = _follow(deployment, order.id, to)
+        _follow(deployment, order.id, to, report)
+    except typer.Exit:
+        if not inputs and not folder and (unsent := [word for word in command if os.path.isfile(word)]):  # noqa: PTH113
+            if not unsent[0].startswith("/"):
+                _say(order.id, f"it started in an empty folder; to send {unsent[0]} along, use --in")
+        raise
     except (KeyboardInterrupt, BrokenPipeError):
         _say(order.id, "cancelling")
         deployment.log_in()  # Ctrl-C also ends the ssh to a jump host
@@ -138,9 +144,7 @@ def run(
 
 @job_app.command("list")
 def list_jobs(
-    sites: Annotated[
-        list[str] | None, Argument(metavar="SITE...", help="By default, all that are up.")
-    ] = None,
+    sites: Annotated[list[str] | None, Argument(metavar="SITE", help="By default, all that are up.")] = None,
     json: JsonOption = False,
 ) -> None:
     """Show the jobs and their states."""
@@ -192,7 +196,7 @@ def remove(jobs: JobIds) -> None:
 
 @app.command(rich_help_panel=PANEL)
 def cp(
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="A path, SITE:PATH, or a URL.")],
+    sources: Annotated[list[str], Argument(metavar="SOURCE", help="A path, SITE:PATH, or a URL.")],
     destination: Annotated[str, Argument(metavar="DESTINATION")],
     verbose: Annotated[bool, Option("--verbose", "-v", help="Say which adaptors are tried.")] = False,
     recursive: Annotated[bool, Option("-r", "-R", hidden=True)] = False,  # a habit; folders need no option
@@ -204,34 +208,36 @@ def cp(
     copy(sources, destination, lambda news: verbose and print(news, file=sys.stderr))
 
 
-def _follow(deployment: "Deployment", id: str, to: Path) -> "JobReport":
+def _follow(deployment: "Deployment", id: str, to: Path, submitted: "JobReport | None" = None) -> None:
     """Return only if the job has succeeded, and its outputs are here."""
     from gridnet.deploy import jobs
+    from gridnet.deploy.orders import Output
+
+    states = set()
+
+    def show(news: "JobReport | Output") -> None:
+        if isinstance(news, Output):
+            stream = sys.stdout if news.stream == "out" else sys.stderr
+            stream.buffer.write(news.data)
+            stream.buffer.flush()
+        elif news.scheduler != "local" and news.state not in states and (not news.ended or news is submitted):
+            states.add(news.state)
+            _say(id, f"{news.state} as {news.scheduler} job {news.native_id}")
 
     try:
-        report = jobs.follow(deployment, id, _show)
+        if submitted:
+            show(submitted)
+        report = jobs.follow(deployment, id, show)
         if report.state == "done":
             jobs.fetch_outputs(deployment, report, to)
     except GridnetError as error:
         raise GridnetError(f"{error}\n  The job itself is untouched: gridnet job follow {id}") from None
-    where = f"its files are in {deployment.site.name}:{report.folder}"
+    where = f"; its files are in {deployment.site.name}:{report.folder}" if report.has_files else ""
     if report.state != "done":
-        _say(id, f"{': '.join(filter(None, [report.state, report.detail]))}; {where}")
+        _say(id, f"{': '.join(filter(None, [report.state, report.detail]))}{where}")
         raise typer.Exit(report.status or 1)
     if report.missing:
-        raise GridnetError(f"{id} succeeded, but made no {', '.join(report.missing)}; {where}")
-    return report
-
-
-def _show(news: "JobReport | Output") -> None:
-    from gridnet.deploy.orders import Output
-
-    if isinstance(news, Output):
-        stream = sys.stdout if news.stream == "out" else sys.stderr
-        stream.buffer.write(news.data)
-        stream.buffer.flush()
-    elif news.scheduler != "local" and not news.ended:
-        _say(news.id, f"{news.state} as {news.scheduler} job {news.native_id}")
+        raise GridnetError(f"{id} succeeded, but made no {', '.join(report.missing)}{where}")
 
 
 def _reach(name: str) -> "Deployment":

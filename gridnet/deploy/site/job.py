@@ -23,6 +23,12 @@ from gridnet.deploy.site import processes, schedulers
 from gridnet.deploy.sites import Site
 from gridnet.settings import home_folder
 
+_START = (
+    'cd "$1" && shift || exit; command -v -- "$1" >/dev/null && exec "$@"; '
+    "printf '%s\\n' \"gridnet: there is no program '$1' on $(hostname). Send files along with --in; \""
+    "\"for a shell command, write -- sh -c '...'\" >&2; exit 127"
+)
+
 
 class Ticket(Struct):
     site: Site
@@ -64,6 +70,7 @@ class Job:
         report.folder = str(work := _directory(order))
         if end := self.end():
             report.state, report.status, report.detail = end.state, end.status, end.detail
+            report.has_files = not order.directory and work.is_dir() and any(work.iterdir())
             found = {each: sorted(glob.glob(each, root_dir=work)) for each in order.outputs}  # noqa: PTH207
             report.outputs = tuple(dict.fromkeys(name for names in found.values() for name in names))
             report.missing = tuple(each for each, names in found.items() if not names)
@@ -163,7 +170,7 @@ def _script(site: Site, order: Submit, rank: str, folder: Path, directory: Path)
         'exec >>"$files.out" 2>>"$files.err"',
         f'export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"',
         *(f"export {name}={shlex.quote(value)}" for name, value in (variables | order.environment).items()),
-        f'sh -c \'cd "$1" && shift && exec "$@"\' gridnet {shlex.join([str(directory), *order.command])}',
+        shlex.join(["sh", "-c", _START, "gridnet", str(directory), *order.command]),
         "status=$?",
         'echo $status >"$files.draft" && mv "$files.draft" "$files.status"',
         "exit $status",
