@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from gridnet import background
 from gridnet.address import Address
+from gridnet.asyncio.reader import Reader
 from gridnet.asyncio.server import Server
 from gridnet.asyncio.transport import Transport
 from gridnet.background.nodes import Routers
@@ -31,7 +32,7 @@ async def open_connection(
 
     The name in `local_addr` is the node to connect as. Raises `gridnet.ConnectError`, an `OSError`.
     """
-    reader = asyncio.StreamReader(limit)
+    reader = Reader(limit)
     transport, protocol = await create_connection(
         partial(asyncio.StreamReaderProtocol, reader),
         name,
@@ -54,7 +55,7 @@ async def start_server(
 ) -> Server:
     """Be the node `name`, and call `callback(reader, writer)` for each connection to `port`."""
     return await create_server(
-        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader(limit), callback),
+        lambda: asyncio.StreamReaderProtocol(Reader(limit), callback),
         name,
         port,
         encrypt=encrypt,

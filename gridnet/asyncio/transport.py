@@ -12,7 +12,6 @@ from gridnet.transport.conduits import Buffer, flat_view
 P = TypeVar("P", bound=asyncio.BaseProtocol)
 
 _HIGH_WATER = 64 * 1024
-_READS_PER_TURN = 4
 
 
 class Transport(asyncio.Transport):
@@ -33,7 +32,7 @@ class Transport(asyncio.Transport):
         self._loop = asyncio.get_running_loop()
         self._descriptor = connection.sock.fileno()
         self._closing = self._lost = self._at_end = False
-        self._reading_paused = self._writing_paused = self._flushing = False
+        self._reading_paused = self._writing_paused = self._flushing = self._read_is_due = False
         self._low, self._high = _HIGH_WATER // 4, _HIGH_WATER
         self.set_protocol(protocol)
 
@@ -78,19 +77,26 @@ class Transport(asyncio.Transport):
                 self._watch()
 
     def _watch(self) -> None:
-        self._loop.add_reader(self._descriptor, self._read)
-        self._loop.call_soon(self._read)
+        self._loop.add_reader(self._descriptor, self._on_readable)
+        self._read_next_turn()
+
+    def _on_readable(self) -> None:
+        if not self._read_is_due:
+            self._read()
+
+    def _read_next_turn(self) -> None:
+        if not self._read_is_due:
+            self._read_is_due = True
+            self._loop.call_soon(self._read)
 
     def _read(self) -> None:
-        """Go on until the socket is empty: what is decrypted already doesn't make it readable."""
+        """Once a turn, until nothing comes: what is decrypted already doesn't make the socket readable."""
+        self._read_is_due = False
         try:
-            for _ in range(_READS_PER_TURN):
-                if not self.is_reading() or not self._read_once():
-                    return
+            if self.is_reading() and self._read_once():
+                self._read_next_turn()
         except Exception as error:
             self._fail(error)
-        else:
-            self._loop.call_soon(self._read)
 
     def _read_once(self) -> bool:
         room = memoryview(self._protocol.get_buffer(-1)) if self._has_own_buffer else None
