@@ -1,10 +1,8 @@
-"""gridnet's streams beside their peers, in separate processes and in turns. Exits with 1 on a missed target."""
+"""gridnet's streams beside their peers, in separate processes and in turns. Exits with 1 on a miss."""
 
 import argparse
 import json
-import os
 import random
-import resource
 import signal
 import sys
 import time
@@ -12,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from gridnet.lab import LabUnavailableError
+from tools.benchmarks.scorecard import isolate
 from tools.benchmarks.streams import report
 from tools.benchmarks.streams.processes import RouteError
 from tools.benchmarks.streams.rig import open_rig
@@ -37,7 +36,8 @@ def measure(row, rig, routes, rounds, seconds):
 
 def measure_all(options):
     samples = {}
-    for round_trip, names in groupby(options.rows, lambda name: ROWS[name].round_trip):
+    for round_trip, group in groupby(options.rows, lambda name: ROWS[name].round_trip):
+        names = list(group)
         try:
             with open_rig(round_trip) as rig:
                 for name in names:
@@ -82,9 +82,7 @@ def parse_arguments():
 
 def main():
     options = parse_arguments()
-    for variable in [name for name in os.environ if name.startswith("GRIDNET_")]:
-        del os.environ[variable]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    isolate()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the children are stopped too
     if options.load:
         results = json.loads(options.load.read_text())

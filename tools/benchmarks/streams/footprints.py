@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import sys
 import time
 from contextlib import suppress
@@ -34,8 +35,8 @@ def router_memory(route):
         rig.router_prefix = UNPRIVILEGED
         ROUTES[route].make(rig).driver.ask("hold", streams=STREAMS, writes=4)
         router = rig.router(1)
-        (peak,) = (line for line in Path(f"/proc/{router.pid}/status").open() if line.startswith("VmHWM"))
-        return (int(peak.split()[1]) * 1024 + _pipe_capacity(router)) / 1e6
+        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{router.pid}/status").read_text())[1]
+        return (int(peak) * 1024 + _pipe_capacity(router)) / 1e6
 
 
 def idle_router(route, seconds=30):

@@ -49,7 +49,7 @@ class Blocking(End):
         return ThreadPoolExecutor(100)
 
     async def serve(self, handler, announce):
-        """A thread accepts and then serves, and a spare one is always waiting, so none starts on the clock."""
+        """A thread accepts and then serves, and a spare one always waits, so that few are started."""
         listener, address = self.listen()
         waiting = threading.Semaphore(0)
 

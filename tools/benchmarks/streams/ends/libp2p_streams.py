@@ -1,9 +1,14 @@
-"""py-libp2p over TCP and yamux. It is given nobody to contact: no bootstrap peers, mDNS or UPnP."""
+"""py-libp2p over TCP, with TLS and yamux, which are faster than its Noise and mplex.
 
+It is given nobody to contact: no bootstrap peers, mDNS or UPnP.
+"""
+
+import os
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import trio
 from libp2p import new_host
+from libp2p.crypto.ed25519 import create_new_key_pair
 from libp2p.network.stream.exceptions import StreamEOF, StreamError
 from libp2p.peer.peerinfo import info_from_p2p_addr
 from libp2p.relay.circuit_v2.config import RelayConfig, RelayRole
@@ -11,6 +16,7 @@ from libp2p.relay.circuit_v2.discovery import RelayDiscovery
 from libp2p.relay.circuit_v2.protocol import CircuitV2Protocol
 from libp2p.relay.circuit_v2.resources import RelayLimits
 from libp2p.relay.circuit_v2.transport import CircuitV2Transport
+from libp2p.security.tls import transport as tls
 from libp2p.tools.anyio_service import background_trio_service
 from multiaddr import Multiaddr
 
@@ -36,7 +42,15 @@ class Host(Trio):
 
     @asynccontextmanager
     async def opened(self):
-        host = self._host = new_host(enable_mDNS=False, enable_upnp=False, bootstrap=None)
+        os.environ["PY_YAMUX_ASSUME_RTT_MS"] = "1000"  # lets the window grow: a full one stalls for 10 ms
+        key = create_new_key_pair()
+        host = self._host = new_host(
+            key_pair=key,
+            sec_opt={tls.PROTOCOL_ID: tls.TLSTransport(key)},
+            enable_mDNS=False,
+            enable_upnp=False,
+            bootstrap=None,
+        )
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(host.run(listen_addrs=[Multiaddr(f"/ip4/{self.host}/tcp/0")]))
             if self.relay or self._is_relay:
