@@ -30,18 +30,21 @@ def converse(command: list[str], say: Callable[[IO[bytes]], object]) -> Iterator
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, process_group=0) as process,
     ):
         assert process.stdin and process.stdout
+        stray = b""
         try:
             with suppress(BrokenPipeError), process.stdin:  # why it left early is in `errors`
                 say(process.stdin)
             for line in process.stdout:
                 if MARK in line:
                     yield line.partition(MARK)[2]
+                else:
+                    stray = line  # such as why the login is refused a shell
             process.wait()
         finally:
             process.terminate()
         if process.returncode:
             errors.seek(0)
-            cause = last_words(errors.read())
+            cause = last_words(errors.read() or stray)
             raise DeployError(
                 f"the SSH login was lost: {cause}" if process.returncode == SSH_FAILED else cause
             )

@@ -30,9 +30,9 @@ def test_two_commands_run_n_queens_on_two_closed_clusters(world):
     assert "No module named" in without.stderr
 
     world.gridnet("up --wait")
-    count = json.loads(world.gridnet("nqueens 16 --pool main --json").stdout)
+    count = json.loads(world.gridnet("nqueens 17 --pool main --json").stdout)
 
-    assert count["solutions"] == 14_772_512
+    assert count["solutions"] == 95_815_104
     assert {each["site"] for each in count["workers"] if each["jobs"]} == {"das", "bare"}
     seen = json.loads(world.gridnet("run das -- python -c", LIST_WORKERS).stdout)
     assert sorted(seen) == [["das", "bare", {}], ["das", "das", {"gpu": "", "mem": "64"}]]

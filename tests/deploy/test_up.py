@@ -50,6 +50,7 @@ def test_each_failure_names_its_cause_and_stops_no_other_site(world):
     world.add("unready", setup="module-that-is-missing load python")
     world.add("strict", sshd=["AllowTcpForwarding=no"])
     world.add("full", folder="/dev/null/gridnet")
+    world.add("shellless", sshd=["ForceCommand=internal-sftp"])
     world.set("typo", host="good:23")
     world.clusters["good"].site.set_policy(Firewall(open_ports=[22], reset=True))
     keyed = world.add("keyed")
@@ -66,6 +67,7 @@ def test_each_failure_names_its_cause_and_stops_no_other_site(world):
     assert "'setup' failed" in errors["unready"]
     assert "forbids port forwarding" in errors["strict"]
     assert "another 'folder'" in errors["full"]
+    assert "sftp connections only" in errors["shellless"]
     assert "Connection refused" in errors["typo"]
     assert "holds another key" in errors["keyed"]
     world.gridnet("down")

@@ -76,7 +76,8 @@ async def _call(site: str, script: bytes, source: IO[bytes], sink: IO[bytes]) ->
         async with open_service_nursery() as nursery:
             nursery.start_soon(feed)
             while isinstance(message := await channel.receive(), bytes):
-                await trio.to_thread.run_sync(sink.write, message)
+                while message:  # a pipe may take only a part
+                    message = message[await trio.to_thread.run_sync(sink.write, message) :]
             return message.status, message.errors
 
 
@@ -87,7 +88,7 @@ async def _attend(stream: trio.abc.Stream) -> None:
             await channel.send(await _run_script(channel))
             async for _ in channel:  # the caller hangs up first, or its last input could cut our answer short
                 pass
-    except* _LOST as error:
+    except* (*_LOST, ValueError) as error:
         log.info("a copy was cut short: %r", error.exceptions[0])
 
 
