@@ -1,6 +1,7 @@
 """What `start_server` returns."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple, Self
@@ -28,6 +29,11 @@ class Server(asyncio.AbstractServer):
         self._acceptor = acceptor
         self._closed = closed
         self._loop = asyncio.get_running_loop()
+        # As with asyncio's own, the loop keeps a server alive until one of them is closed.
+        self._anchor = self._loop.call_later(math.inf, id, self)
+
+    def __del__(self) -> None:
+        self._acceptor.close()
 
     @classmethod
     async def start(
@@ -77,6 +83,7 @@ class Server(asyncio.AbstractServer):
     def close(self) -> None:
         """Stop listening. Connections that were accepted stay open."""
         self._acceptor.close()
+        self._anchor.cancel()
         self._closed.set()
 
     async def wait_closed(self) -> None:

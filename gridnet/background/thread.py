@@ -4,6 +4,7 @@ import atexit
 import logging
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -14,6 +15,7 @@ import trio
 Task = Callable[[], Awaitable[object]]
 
 _NAME = "gridnet-trio"
+_PATIENCE_AFTER_CTRL_C = 2.0
 
 logger = logging.getLogger(__name__)
 current: trio.lowlevel.RunVar["TrioThread"] = trio.lowlevel.RunVar("current")  # for code on that thread
@@ -46,9 +48,9 @@ class TrioThread:
             with suppress(trio.RunFinishedError):
                 self._token.run_sync_soon(function)
 
-    def stop(self) -> None:
+    def stop(self, patience: float | None) -> None:
         self.call_soon(self.nursery.cancel_scope.cancel)
-        self._thread.join()
+        self._thread.join(patience)
 
 
 async def contained(task: Task) -> None:
@@ -83,12 +85,12 @@ def is_current() -> bool:
     return threading.current_thread().name == _NAME
 
 
-def stop() -> None:
+def stop(patience: float | None = None) -> None:
     """Close every connection, server and node, and wait until all data is delivered. Exit does this."""
     with _process.lock:
         thread, _process.thread = _process.thread, None
     if thread:
-        thread.stop()
+        thread.stop(patience)
 
 
 def is_exiting() -> bool:
@@ -96,8 +98,13 @@ def is_exiting() -> bool:
 
 
 def _stop_for_exit() -> None:
-    _process.exiting = True
-    stop()
+    if _process.thread:
+        _process.exiting = True
+        # In an interactive session, the last error says nothing of why it ends.
+        interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(
+            sys, "ps1"
+        )
+        stop(_PATIENCE_AFTER_CTRL_C if interrupted else None)
 
 
 def _stop_after_other_threads() -> None:

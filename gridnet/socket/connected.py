@@ -1,8 +1,10 @@
 """The connected socket."""
 
 import errno
+import io
 import os
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -87,6 +89,24 @@ class Socket(NamedSocket):
         view = flat_view(data)
         if (sent := self._send_directly(view, flags, whole=True)) < len(view):
             super().sendall(view[sent:], flags)
+
+    def sendfile(self, file: Any, offset: int = 0, count: int | None = None) -> int:
+        """The data must be encrypted, so the kernel's own `sendfile` would only feed a pump."""
+        if not (
+            self._direct
+            and self.timeout != 0
+            and isinstance(file, io.BufferedReader | io.BufferedRandom)
+            and file.seekable()
+        ):
+            return super().sendfile(file, offset, count)
+        self._check_sendfile_params(file, offset, count)  # type: ignore[attr-defined]
+        position, end = file.seek(offset), offset + (count or sys.maxsize)
+        while block := file.read(min(BATCH, end - position)):
+            try:
+                position += self.send(block)
+            finally:
+                file.seek(position)
+        return position - offset
 
     def shutdown(self, how: int, /) -> None:
         if direct := self._direct:

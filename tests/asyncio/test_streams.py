@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import socket
 import subprocess
 import sys
@@ -177,6 +178,25 @@ async def test_a_server_from_start_to_end(network):
     with pytest.raises(ConnectionRefusedError):
         await ask(0)
     neighbour.close()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_forgotten_server_lasts_as_long_as_its_loop(network):
+    async def serve(port):
+        address = (
+            (await network.serve(lambda _, writer: writer.close(), network.host, port))
+            .sockets[0]
+            .getsockname()
+        )
+        gc.collect()
+        reader, writer = await network.connect(*address)
+        assert await reader.read() == b""
+        writer.close()
+        return address[1]
+
+    port = asyncio.run(serve(0))
+    gc.collect()
+    assert asyncio.run(serve(port)) == port
 
 
 @under_asyncio

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import warnings
 
 import gridnet
 
@@ -16,6 +17,8 @@ _, NAME, KIND, HOST, PORT = sys.argv
 MODULE = socket if KIND == "kernel" else gridnet.socket
 OPTIONS = {"encrypt": False} if KIND == "clear" else {}
 kept = []
+
+warnings.filterwarnings("ignore", ".*multi-threaded.*fork")
 
 
 def connect():
@@ -116,6 +119,12 @@ def get_killed():
     connect().sendall(b"begun")
     kept[0].recv(1)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def be_stuck():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.excepthook = lambda *error: None
+    connect().sendall(DATA * 8)
 
 
 def _interrupt(call, *args):

@@ -1,5 +1,6 @@
 """Exit, fork, `multiprocessing` and Ctrl-C, in real processes."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from gridnet.transport.keeper import LINGER
 from tests.background.fixtures import EXAMPLES, PATIENCE, PAYLOAD, read_all, same
 
 on_the_grid = pytest.mark.parametrize("network", ["grid", "descriptor"], indirect=True)
@@ -72,6 +74,14 @@ def test_however_the_program_is_built(network, program):
 @pytest.mark.parametrize("network", ["descriptor"], indirect=True)
 def test_exit_delivers_by_every_method(only, network):
     check_all_arrives("send", network)
+
+
+def test_ctrl_c_does_not_wait_for_a_reader(network):
+    with running("be_stuck", network) as (process, sock):
+        sock.recv(1)
+        time.sleep(0.3)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(LINGER / 2) == -signal.SIGINT
 
 
 @on_the_grid
