@@ -47,6 +47,7 @@ class Connection:
         self._unsent: Buffer = b""  # sealed already
         self._queue: deque[memoryview] = deque()
         self._queued = 0
+        self._failure = ""
         _open.add(self)
         node.hold(self, partial(self.close, clean=True))
 
@@ -59,13 +60,18 @@ class Connection:
         """Return `b""` at a clean end. Raises `BlockingIOError`, or `ConnectionResetError` for good."""
         if self.closed:
             raise os_error(errno.EBADF)
-        try:
-            return self._conduit.receive(max_bytes)
-        except BlockingIOError:
-            raise
-        except (OSError, ProtocolError) as error:  # a dead path's `TimeoutError` would invite a retry
-            reason = f"the connection to {self.peername[0]} is broken: {error}"
-            raise ConnectionResetError(errno.ECONNRESET, reason) from None
+        if not self._failure:
+            try:
+                return self._conduit.receive(max_bytes)
+            except BlockingIOError:
+                raise
+            except (OSError, ProtocolError) as error:  # a dead path's `TimeoutError` would invite a retry
+                self._failure = str(error)
+            except BaseException:
+                self._failure = "an interrupt came in the middle of decrypting, and data may be lost"
+                raise
+        reason = f"the connection to {self.peername[0]} is broken: {self._failure}"
+        raise ConnectionResetError(errno.ECONNRESET, reason)
 
     def write(self, data: memoryview, *, borrow: bool = False) -> bool:
         """Send what fits, keep the rest, and say whether all has gone.

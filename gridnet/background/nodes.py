@@ -121,9 +121,8 @@ def _grid(settings: Settings) -> Hashable:
 
 
 def _table() -> dict[Hashable, _Life]:
-    if _lives.get(None) is None:
-        _lives.set({})
-    return _lives.get()
+    _lives.set(table := _lives.get({}))
+    return table
 
 
 @asynccontextmanager

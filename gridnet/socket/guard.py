@@ -63,6 +63,15 @@ class Guard:
         self._reservation.close()
 
 
+def check_shareable() -> None:
+    if not kernel.LINUX:
+        raise OSError(
+            errno.EOPNOTSUPP,
+            "only on Linux can other code listen on the grid: accept on a socket from "
+            "gridnet.socket.create_server, in the process that made it, and pass on what that returns",
+        )
+
+
 def _hear_only(listening: socket.socket, port: int) -> None:
     program = [
         (_LOAD_WORD, 0, 0, _INTERFACE),

@@ -6,6 +6,7 @@ from typing import Any, Self
 from gridnet.address import Address
 from gridnet.background.nodes import Routers
 from gridnet.socket.connected import Socket
+from gridnet.socket.guard import check_shareable
 from gridnet.socket.named import NamedSocket
 from gridnet.socket.porch import Porch
 from gridnet.socket.pump import pumped
@@ -32,7 +33,7 @@ class ServerSocket(NamedSocket):
 
     def accept(self) -> tuple[Socket, Any]:
         if (porch := self._porch) and porch.is_inherited:
-            porch.check_shareable()
+            check_shareable()
         while True:
             descriptor, source = self._accept()  # type: ignore[attr-defined]
             sock = Socket(socket.AF_INET, socket.SOCK_STREAM, 0, descriptor)
@@ -56,17 +57,18 @@ class ServerSocket(NamedSocket):
 
     def detach(self) -> int:
         if self._porch:
-            self._porch.check_shareable()
+            check_shareable()
             self._porch.share(patience=0)
             self._porch = None
         return super().detach()
 
     def dup(self) -> Self:
-        if self._porch:
-            self._porch.check_shareable()
-        twin = super().dup()
-        vars(twin).update(vars(self))
-        return twin
+        check_shareable()
+        return super().dup()
+
+    def __del__(self) -> None:
+        super().__del__()  # type: ignore[misc]
+        self._real_close()
 
     def _real_close(self) -> None:
         porch, self._porch = self._porch, None

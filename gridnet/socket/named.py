@@ -28,5 +28,5 @@ class NamedSocket(socket.socket):
 
     def dup(self) -> Self:
         twin = super().dup()
-        twin._sockname, twin._peername = self._sockname, self._peername
+        vars(twin).update(vars(self))
         return twin

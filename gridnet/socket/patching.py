@@ -15,6 +15,7 @@ from gridnet import background
 from gridnet.background.connection import Connection, Name
 from gridnet.background.opening import SUFFIX
 from gridnet.socket.connected import dial
+from gridnet.socket.guard import check_shareable
 from gridnet.socket.porch import Porch, porches
 from gridnet.socket.pump import connect_through_pump, pumped
 
@@ -119,8 +120,8 @@ async def _sock_connect(
 def _bind(real: Call, sock: socket.socket, address: Any) -> Any:
     if not (place := _grid_address(address, sock)):
         return real(sock, address)
+    check_shareable()
     porch = Porch(sock)
-    porch.check_shareable()
     porch.open(*place)
     return porch.share(patience=0)
 

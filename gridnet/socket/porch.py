@@ -4,7 +4,6 @@ Each one knocks: it connects to that socket over loopback. Our own `accept` clai
 knock and drives it directly. Any other keeps the knock, and a pump carries the data over that.
 """
 
-import errno
 import math
 import os
 import socket
@@ -60,14 +59,6 @@ class Porch:
         if patience < self._patience and self.guard.is_tight:
             self._patience = patience
             self.acceptor.node.thread.call_soon(self._hurry)
-
-    def check_shareable(self) -> None:
-        if not self.guard.is_tight:
-            raise OSError(
-                errno.EOPNOTSUPP,
-                "only on Linux can other code take over a listening grid socket: "
-                "accept with the one from create_server, in its own process, and pass on what that returns",
-            )
 
     @property
     def is_inherited(self) -> bool:

@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gridnet.socket
+from gridnet.transport.conduits import SecureConduit
 from tests.background.fixtures import PATIENCE, PAYLOAD, read_all, same, send_and_end
 
 
@@ -268,6 +269,26 @@ def test_a_reset_never_turns_into_a_clean_end(pair):
     for read in [lambda: pair[1].recv(1), lambda: pair[1].recv_into(bytearray(1))] * 2:
         with pytest.raises(ConnectionResetError):
             read()
+
+
+@pytest.mark.parametrize("network", ["grid"], indirect=True)
+def test_an_interrupt_never_drops_data_silently(pair, monkeypatch):
+    one, other = pair
+    receive = SecureConduit.receive
+
+    def interrupted(conduit, size):
+        data = receive(conduit, size)
+        if data == b"lost":
+            raise KeyboardInterrupt
+        return data
+
+    monkeypatch.setattr(SecureConduit, "receive", interrupted)
+    one.sendall(b"lost")
+    with pytest.raises(KeyboardInterrupt):
+        other.recv(4)
+    one.sendall(b"next")
+    with pytest.raises(ConnectionResetError, match="interrupt"):
+        other.recv(4)
 
 
 def test_threads_share_one_socket(pair, meanwhile):
