@@ -45,7 +45,7 @@ class Started(Struct, tag=True):
 class Start(Struct, tag=True):
     """Take the key and run a router, unless one runs. Answered with `Started`."""
 
-    key: str
+    key: str = ""  # this machine has it already
 
 
 class Submit(Struct, tag=True):

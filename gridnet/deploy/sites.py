@@ -106,7 +106,7 @@ def read_sites(file: Path) -> dict[str, Site]:
 
 def _site(name: str, common: dict[str, Any], table: dict[str, Any], origin: str) -> Site:
     try:
-        site = Site(checked_name(name), name, scheduler="local" if name == LOCAL else "auto")
+        site = Site(checked_name(name), name)
     except SettingsError as error:
         raise SettingsError(f"{origin}: {error}") from None
     for settings in common, _by_lower_key(table, origin):
@@ -120,7 +120,11 @@ def _site(name: str, common: dict[str, Any], table: dict[str, Any], origin: str)
         site = msgspec.structs.replace(
             site, attributes=inherited.attributes | site.attributes, options=inherited.options | site.options
         )
-    return site
+    return (
+        msgspec.structs.replace(site, scheduler="local")
+        if site.is_local and site.scheduler == "auto"
+        else site
+    )
 
 
 def _by_lower_key(table: dict[str, Any], origin: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from gridnet.deploy.deployment import Deployment, deployments, exclusively
 from gridnet.deploy.errors import DeployError, last_words
 from gridnet.deploy.install import install
 from gridnet.deploy.site import station
-from gridnet.deploy.sites import Site
+from gridnet.deploy.sites import LOCAL, Site, site_of_host
 from gridnet.errors import ConnectError, GridnetError
 from gridnet.keys import load_keys
 from gridnet.settings import home_folder, load_settings
@@ -53,7 +53,7 @@ def up(sites: Sequence[Site], say: Say, *, staff: bool = True, wait: bool = Fals
         return partial(_bring_up, deployment, own_station, partial(say, site.name), staff)
 
     with exclusively(), ThreadPoolExecutor() as thread:
-        own_station = thread.submit(station.start)
+        own_station = thread.submit(_start_own_station, keys.fingerprint)
         try:
             outcomes = _side_by_side({site.name: partial(log_in, site) for site in sites})
         finally:
@@ -141,7 +141,7 @@ def _check_unmoved(deployment: Deployment, site: Site, grid: str) -> None:
 
 def _bring_up(
     deployment: Deployment,
-    own_station: Future[station.Station],
+    own_station: Future[int],
     say: Callable[[str], None],
     staff: bool,
 ) -> Outcome:
@@ -160,10 +160,10 @@ def _bring_up(
         if port != deployment.router_port or not deployment.link_port:
             deployment.router_port, deployment.link_port = port, login.forward(port)
             deployment.save()
-    ours = own_station.result()
-    ours.nudge()
+    own_port = own_station.result()
+    station.nudge()
     if login:
-        trio.run(_wait_for_link, deployment, ours.port)
+        trio.run(_wait_for_link, deployment, own_port)
     deployment.source = own_digest()
     deployment.save()
     staff = staff and site.workers is not None
@@ -202,6 +202,17 @@ def _wait_for_workers(deployment: Deployment, jobs: list[orders.JobReport]) -> N
             if not silent:
                 return
     raise DeployError(f"its workers did not start: {last_words(errors + jobs[0].detail.encode(), 4)}")
+
+
+def _start_own_station(grid: str) -> int:
+    """Return its router's port."""
+    if present := station.running():
+        return present.port
+    here = Deployment(site_of_host(LOCAL), grid, python=sys.executable, home=str(home_folder()))
+    try:
+        return here.ask(orders.Start(), orders.Started)[0].router_port
+    except DeployError as error:
+        raise DeployError(f"the router on this machine did not start: {error}") from None
 
 
 def _stop_own_station_if_idle() -> None:

@@ -42,6 +42,12 @@ def test_a_failed_job_gives_its_status_and_overwrites_no_result(world):
     assert (world.folder / done.stderr.split("box:")[-1].strip() / "result").read_text() == "half\n"
 
 
+def test_this_machine_can_be_a_site_under_any_name(world):
+    world.set("here", host="local")
+    (world.desk / "note").write_text("staged")
+    assert world.gridnet("run here --in note -- cat note").stdout == "staged"
+
+
 def test_files_that_were_not_fetched_are_kept(world):
     done = world.gridnet("run box --out 'a/*' -- sh -c 'mkdir a; echo 1 >a/one; echo 2 >two'")
     assert (world.desk / "a/one").read_text() == "1\n"

@@ -99,12 +99,13 @@ def _pulled(origin: Location, target: Location, say: Callable[[str], object]) ->
 
 
 def _open_deployment(host: str) -> Deployment | None:
-    deployment = deployments().get(host.lower())
+    known = deployments()
+    deployment = known.get(host.lower()) or next((d for d in known.values() if d.site.host == host), None)
     return deployment if deployment and deployment.login and deployment.login.is_open() else None
 
 
 def _adaptors(scheme: str, host: str, stack: ExitStack) -> list[Adaptor]:
-    if scheme == "file":
+    if scheme == "file" or (scheme == "site" and find_site(host).is_local):
         return [HERE]
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gridnet-")))
     if scheme not in ("site", "ssh", "gridnet"):

@@ -26,7 +26,7 @@ class Sftp:
 
     def offer(self, path: str) -> list[Offer]:
         folder, name = tempfile.mkdtemp(dir=self._scratch), split(path)[1]
-        self._do(["get", "-pR", path, f"{folder}/{'all' if name == '.' else name}"])
+        self._do(["get -pR", path, f"{folder}/{'all' if name == '.' else name}"])
         return [Offer(HERE, f"{folder}/all" if name == "." else folder, [name])]
 
     def take(self, offer: Offer, path: str) -> None:
@@ -41,10 +41,10 @@ class Sftp:
         for name, file in _brought_here(offer, self._scratch):
             target = posixpath.join(path, name) if is_folder else path
             if file.is_dir():
-                self._do(["-mkdir", target], ["lcd", str(file)], ["put", "-pR", ".", target])
+                self._do(["-mkdir", target], ["lcd", str(file)], ["put -pR", ".", target])
             else:
                 draft = posixpath.join(posixpath.dirname(target), DRAFT + secrets.token_hex(6))
-                self._do(["put", "-p", str(file), draft], ["rename", draft, target])
+                self._do(["put -p", str(file), draft], ["rename", draft, target])
 
     def _do(self, *commands: list[str]) -> None:
         batch = "".join(" ".join([verb, *map(_sftp_word, words)]) + "\n" for verb, *words in commands)
@@ -115,6 +115,6 @@ def _sftp_word(text: str) -> str:
     """Within quotes, sftp takes wildcards as text. It reads one command a line."""
     if "\n" in text or "\r" in text:
         raise DeployError(f"sftp can't name a file with a line break: {text!r}")
-    if text.startswith("-") and text != "-pR" and text != "-p":
+    if text.startswith("-"):
         text = f"./{text}"
     return "'" + text.replace("'", "'\"'\"'") + "'"

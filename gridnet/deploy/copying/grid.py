@@ -3,7 +3,6 @@
 import os
 import subprocess
 from contextlib import suppress
-from functools import partial
 from typing import IO
 
 import trio
@@ -63,21 +62,23 @@ def run_at(site: str, script: str, source: IO[bytes], sink: IO[bytes]) -> tuple[
 
 async def _call(site: str, script: bytes, source: IO[bytes], sink: IO[bytes]) -> tuple[int, bytes]:
     async def feed() -> None:
-        read = partial(os.read, source.fileno(), _CHUNK)
         with suppress(*_LOST):  # the script has ended early, and says why
-            while True:
-                await channel.send(data := await trio.to_thread.run_sync(read, abandon_on_cancel=True))
-                if not data:
-                    return
+            while data := await reading.receive_some(_CHUNK):
+                await channel.send(data)
+            await channel.send(b"")
 
-    async with gridnet.open_factory() as factory, await factory.connect(node_of(site), PORT) as stream:
+    async with (
+        trio.lowlevel.FdStream(os.dup(source.fileno())) as reading,
+        trio.lowlevel.FdStream(os.dup(sink.fileno())) as writing,
+        gridnet.open_factory() as factory,
+        await factory.connect(node_of(site), PORT) as stream,
+    ):
         channel = Channel(stream, bytes | Exit)
         await channel.send(script)
         async with open_service_nursery() as nursery:
             nursery.start_soon(feed)
             while isinstance(message := await channel.receive(), bytes):
-                while message:  # a pipe may take only a part
-                    message = message[await trio.to_thread.run_sync(sink.write, message) :]
+                await writing.send_all(message)
             return message.status, message.errors
 
 

@@ -15,6 +15,7 @@ import psutil
 from gridnet.deploy import orders
 from gridnet.deploy.errors import DeployError
 from gridnet.deploy.site import station
+from gridnet.deploy.site.resident import become_station
 from gridnet.deploy.sites import Site
 from gridnet.errors import GridnetError
 from gridnet.keys import load_keys
@@ -26,12 +27,21 @@ _POLL_EVERY = 5  # batch systems are shared, and a job that ends by itself says 
 def obey(site: Site, order: orders.Order) -> Generator[orders.Answer, None, None]:
     match order:
         case orders.Start():
-            _take_key(order.key)
-            yield orders.Started(station.start(site.name).port)
+            _start(site, order)
         case orders.Pull():
             yield from _pull(order)
         case _:
             yield from _manage_jobs(site, order)
+
+
+def _start(site: Site, order: orders.Start) -> None:
+    if not site.is_local:
+        _take_key(order.key)
+    if present := station.running():
+        _answer(orders.Started(present.port))
+    else:
+        station.stop()  # one with an earlier key
+        become_station("" if site.is_local else site.name, lambda port: _answer(orders.Started(port)))
 
 
 def _manage_jobs(site: Site, order: orders.Order) -> Iterator[orders.Answer]:
@@ -96,6 +106,11 @@ def _take_key(key: str) -> None:
         raise DeployError(f"{file} holds another key, and keys are never overwritten: move it away")
 
 
+def _answer(answer: orders.Answer) -> None:
+    sys.stdout.buffer.write(orders.MARK + msgspec.json.encode(answer) + b"\n")
+    sys.stdout.buffer.flush()
+
+
 def main() -> None:
     letter = msgspec.json.decode(sys.stdin.buffer.read(), type=orders.Letter)
     site = letter.site
@@ -107,8 +122,7 @@ def main() -> None:
     try:
         with closing(obey(site, letter.order)) as answers:
             for answer in answers:
-                sys.stdout.buffer.write(orders.MARK + msgspec.json.encode(answer) + b"\n")
-                sys.stdout.buffer.flush()
+                _answer(answer)
     except (GridnetError, OSError, UnicodeError) as error:
         sys.exit(str(error))
 

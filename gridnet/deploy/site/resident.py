@@ -1,9 +1,8 @@
-"""A station's process. `station` starts and stops it."""
+"""A station's process. The agent turns into it, which saves starting another Python."""
 
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -34,7 +33,7 @@ def _peers() -> set[str]:
     return links | nearby | set(map(str, settings.routers))
 
 
-async def _serve(site: str, leave_terminal: Callable[[], None]) -> None:
+async def _serve(site: str, ready: Callable[[int], None]) -> None:
     with sockets.listen_within(load_settings().tcp_ports) as vacancy:
         port = vacancy.getsockname()[1]
     me = Station(os.getpid(), port, load_keys(home_folder()).fingerprint)
@@ -54,7 +53,7 @@ async def _serve(site: str, leave_terminal: Callable[[], None]) -> None:
             if site:
                 await nursery.start(serve_files, site, router.address)
             stored.save(own_file(), me)
-            leave_terminal()
+            ready(port)
             while True:
                 with suppress(OSError, GridnetError):  # a shared home can be away for a while
                     if stored.load(own_file(), Station) != me:
@@ -68,16 +67,19 @@ async def _serve(site: str, leave_terminal: Callable[[], None]) -> None:
                     await anext(nudges)
 
 
-def main() -> None:
+def become_station(site: str, announce: Callable[[int], None]) -> None:
+    """Go to the background and serve. The station of a `site` also gives the grid its files.
+
+    `announce` gets the router's port, while standard output still leads to the caller.
+    """
+
+    def ready(port: int) -> None:
+        announce(port)
+        leave_terminal()
+
     log = own_file().with_suffix(".log")
     log.parent.mkdir(mode=0o700, exist_ok=True)
+    os.chdir("/")
     leave_terminal = daemon.detach(log)
     daemon.start_logging(log)
-    try:
-        trio.run(_serve, sys.argv[2], leave_terminal)
-    except (GridnetError, OSError) as error:
-        sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()
+    trio.run(_serve, site, ready)

@@ -3,11 +3,8 @@
 It lives as long as its file in the home does. So a login to any of a site's frontends can end it.
 """
 
-import os
 import signal
 import socket
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -16,12 +13,11 @@ import psutil
 from msgspec import Struct
 
 from gridnet.deploy import stored
-from gridnet.deploy.errors import DeployError, last_words
 from gridnet.deploy.site.processes import wait_until_gone
 from gridnet.keys import load_keys
 from gridnet.settings import home_folder
 
-_MODULE = "gridnet.deploy.site.resident"
+_MODULE = "gridnet.deploy.site.agent"  # which becomes the station
 LOOK_EVERY = 3.0  # at its file and its peers; SIGHUP makes it look at once
 
 
@@ -34,7 +30,7 @@ class Station(Struct):
     def process(self) -> psutil.Process | None:
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if {_MODULE, str(home_folder())} <= set(process.cmdline()):
+            if _MODULE in process.cmdline() and process.environ().get("GRIDNET_HOME") == str(home_folder()):
                 return process
         return None
 
@@ -45,22 +41,10 @@ class Station(Struct):
 
 
 def running() -> Station | None:
+    """This host's station, if it runs with the home's present key."""
     station = stored.load(own_file(), Station)
-    return station if station and station.process() else None
-
-
-def start(site: str = "") -> Station:
-    """Start this host's station, unless it runs. That of a `site` also serves its files to the grid."""
-    if station := running():
-        if station.grid == load_keys(home_folder()).fingerprint:
-            return station
-        stop()
-    command = [sys.executable, "-P", "-m", _MODULE, str(home_folder()), site]
-    environment = os.environ | {"GRIDNET_HOME": str(home_folder())}
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", env=environment)
-    if done.returncode or not (station := stored.load(own_file(), Station)):
-        raise DeployError(f"the router did not start: {last_words(done.stderr)}")
-    return station
+    is_alive = station and station.process() and station.grid == load_keys(home_folder()).fingerprint
+    return station if is_alive else None
 
 
 def nudge() -> None:
