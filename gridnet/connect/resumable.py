@@ -1,20 +1,35 @@
 """A stream that outlives its path: one ledger, carried by one ordinary stream after another."""
 
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import trio
 
+from gridnet.connect.carrier import CHUNK, Carrier
 from gridnet.errors import ProtocolError
 from gridnet.tasks import Changes, open_service_nursery
 from gridnet.transport.conduits import Buffer, flat_view
 from gridnet.transport.keeper import LINGER
-from gridnet.transport.link import LINK_LOST
 from gridnet.transport.stream import Stream
 from gridnet.wire.ledger import MAX_CHUNK, Ledger
 
 HEARTBEAT_SECONDS = 1.0
+
+
+class _Turn:
+    """Admits one task at a time, and refuses a second."""
+
+    def __init__(self, activity: str) -> None:
+        self.taken = False
+        self._activity = activity
+
+    def __enter__(self) -> None:
+        if self.taken:
+            raise trio.BusyResourceError(f"another task is {self._activity} on this stream")
+        self.taken = True
+
+    def __exit__(self, *exception: object) -> None:
+        self.taken = False
 
 
 class ResumableStream(Stream):
@@ -27,47 +42,48 @@ class ResumableStream(Stream):
         self.carrier_changed = Changes()
         self._give_up_after = give_up_after
         self._ledger = Ledger()
+        self._carrier: Carrier | None = None
         self._next_carrier: Stream | None = carrier
         self._carrying = trio.CancelScope()
         self._living = trio.CancelScope()
         self._to_send, self._to_read, self._room = (trio.lowlevel.ParkingLot() for _ in range(3))
-        self._busy: set[str] = set()
+        self._sending, self._receiving = _Turn("sending"), _Turn("receiving")
         self._closed = self._torn = False
         self._failure = ""
 
     async def send_all(self, data: Buffer) -> None:
-        with self._alone_in("sending"):
+        with self._sending:
             await trio.lowlevel.checkpoint_if_cancelled()
-            await self._wait_for_room()
+            self._check_sendable()
             rest = data if isinstance(data, bytes) else flat_view(data)
             start = 0
             try:
                 while start < len(rest):
                     await self._wait_for_room()
-                    chunk = bytes(rest[start : start + self._ledger.room])
+                    chunk = bytes(rest[start : start + min(CHUNK, self._ledger.room)])
                     self._ledger.write(chunk)
-                    self._to_send.unpark()
+                    self._push()
                     start += len(chunk)
             finally:
                 self._torn |= 0 < start < len(rest)
             await trio.lowlevel.cancel_shielded_checkpoint()
 
     async def wait_send_all_might_not_block(self) -> None:
-        with self._alone_in("sending"):
+        with self._sending:
             await trio.lowlevel.checkpoint()
             await self._wait_for_room()
 
     async def send_eof(self) -> None:
-        with self._alone_in("sending"):
+        with self._sending:
             await trio.lowlevel.checkpoint()
             if self._closed or not (self._ledger.ending or self._ledger.closed_by_peer):
                 self._check_sendable()
             self._ledger.ending = True
-            self._to_send.unpark()
+            self._push()
 
     async def wait_delivered(self) -> None:
         """Return once the other end has all that was sent, its end included, or raise if it never will."""
-        with self._alone_in("sending"):
+        with self._sending:
             await trio.lowlevel.checkpoint()
             while not self._ledger.delivered:
                 self._check_unbroken()
@@ -76,23 +92,28 @@ class ResumableStream(Stream):
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
         if max_bytes is not None and operator.index(max_bytes) < 1:
             raise ValueError("max_bytes must be at least 1")
-        with self._alone_in("receiving"):
-            await trio.lowlevel.checkpoint()
+        with self._receiving:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            waited = False
             while True:
                 if self._closed:
                     raise trio.ClosedResourceError("this stream is closed")
-                data = self._ledger.read(max_bytes or MAX_CHUNK)
+                data = self._take(max_bytes or MAX_CHUNK)
                 if self._ledger.owes_ack:
-                    self._to_send.unpark()
+                    self._push()
                 if data or self._ledger.ended:
-                    return data
+                    break
                 self._check_unbroken()
                 await self._to_read.park()
+                waited = True
+            if not waited:
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            return data
 
     def close(self, *, clean: bool) -> None:
         if not self._closed:
             self._closed = True
-            self._ledger.ending |= clean and not self._torn and not (self._room and "sending" in self._busy)
+            self._ledger.ending |= clean and not self._torn and not (self._room and self._sending.taken)
             self._living.deadline = trio.current_time() + LINGER
             self._wake_all()
 
@@ -127,58 +148,82 @@ class ResumableStream(Stream):
             if self._next_carrier:
                 self._next_carrier.close(clean=False)
 
-    async def _serve(self, carrier: Stream) -> None:
+    async def _serve(self, stream: Stream) -> None:
         self._ledger.rewind()
+        carrier = self._carrier = Carrier(stream, self._ledger)
         try:
             async with open_service_nursery() as nursery:
                 nursery.start_soon(self._write, carrier)
                 nursery.start_soon(self._beat, nursery.cancel_scope)
                 await self._read(carrier)
         finally:
-            carrier.close(clean=False)
+            self._carrier = None
+            self._room.unpark()
+            stream.close(clean=False)
 
-    async def _read(self, carrier: Stream) -> None:
-        ledger = self._ledger
+    async def _read(self, carrier: Carrier) -> None:
+        ledger, more = self._ledger, True
         try:
-            while not ledger.closed_by_peer and (data := await carrier.receive_some()):
-                self.heard, acknowledged = trio.current_time(), ledger.acknowledged
-                ledger.feed(data)
-                if self._closed and ledger.acknowledged > acknowledged:
-                    self._living.deadline = self.heard + LINGER
-                self._to_read.unpark()
-                self._room.unpark()
-                if ledger.owes_ack or self._closed:
+            while more and not ledger.closed_by_peer:
+                acknowledged = ledger.acknowledged
+                more = await carrier.receive()
+                self.heard = max(self.heard, carrier.heard)
+                if self._closed:
+                    if ledger.acknowledged > acknowledged:
+                        self._living.deadline = self.heard + LINGER
                     self._to_send.unpark()
-        except LINK_LOST:
+                elif ledger.owes_ack:
+                    self._push()
+                self._to_read.unpark()
+                if self._room:
+                    self._room.unpark()
+        except trio.ClosedResourceError:
             return
         except ProtocolError as error:
             self.fail(str(error))
         if ledger.closed_by_peer:
             self.fail("the other end has closed it")
 
-    async def _write(self, carrier: Stream) -> None:
+    async def _write(self, carrier: Carrier) -> None:
+        """Send what the others couldn't, and see a closed stream to its end."""
         ledger = self._ledger
-        with suppress(*LINK_LOST):  # the reader finds out too, after what had already arrived
+        with suppress(OSError, trio.ClosedResourceError):  # the reader finds out too, after what had arrived
             while not (self._closed and ledger.delivered):
                 while self._closed and ledger.read(MAX_CHUNK):
                     pass  # or two ends that close at once could each wait for the other's window
-                if frames := ledger.next_frames():
-                    await carrier.send_all(frames)
+                carrier.push()
+                if carrier.clogged:
+                    await carrier.drain()
+                    self._room.unpark()
                 else:
                     await self._to_send.park()
-            await carrier.send_all(ledger.next_frames() + ledger.closing_frame())
+            await carrier.finish()
             self.fail("it is closed")
 
     async def _beat(self, carrying: trio.CancelScope) -> None:
         while trio.current_time() - self.heard < self._give_up_after:
             await trio.sleep(HEARTBEAT_SECONDS)
             self._ledger.owes_ack = True
-            self._to_send.unpark()
+            self._push()
         carrying.cancel()
 
+    def _take(self, limit: int) -> bytes:
+        pieces = []
+        while limit and (piece := self._ledger.read(limit)):
+            pieces.append(piece)
+            limit -= len(piece)
+        return b"".join(pieces)
+
+    def _push(self) -> None:
+        if self._carrier:
+            self._carrier.push()
+            if self._carrier.clogged:
+                self._to_send.unpark()
+
     async def _wait_for_room(self) -> None:
+        """While there is a carrier, it sets the pace. Without one, the ledger fills up."""
         self._check_sendable()
-        while not self._ledger.room:
+        while not self._ledger.room or (self._carrier and self._carrier.clogged):
             await self._room.park()
             self._check_sendable()
 
@@ -196,13 +241,3 @@ class ResumableStream(Stream):
     def _wake_all(self) -> None:
         for waiting in self._to_send, self._to_read, self._room:
             waiting.unpark_all()
-
-    @contextmanager
-    def _alone_in(self, activity: str) -> Iterator[None]:
-        if activity in self._busy:
-            raise trio.BusyResourceError(f"another task is {activity} on this stream")
-        self._busy.add(activity)
-        try:
-            yield
-        finally:
-            self._busy.remove(activity)

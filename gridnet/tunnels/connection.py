@@ -8,8 +8,8 @@ from contextlib import suppress
 import trio
 from trio.lowlevel import wait_readable, wait_writable
 
+from gridnet.connect.carrier import CHUNK
 from gridnet.transport import kernel
-from gridnet.transport.conduits import BATCH
 from gridnet.transport.stream import Stream
 from gridnet.tunnels.bridge import GRACE, bridge
 
@@ -39,10 +39,10 @@ class LocalConnection:
 
     async def receive_some(self) -> bytes:
         while True:
-            await wait_readable(self.sock)
             try:
-                data = self.sock.recv(BATCH)
+                data = self.sock.recv(CHUNK)
             except BlockingIOError:
+                await wait_readable(self.sock)
                 continue
             if not data and self._failure:
                 raise self._failure

@@ -9,6 +9,7 @@ import trio
 
 from gridnet.connect.factory import SocketFactory, open_factory
 from gridnet.tasks import open_service_nursery
+from gridnet.wire.ledger import WINDOW
 
 
 async def run_tunnel(name: str | None, tunnel: Callable[[SocketFactory], Awaitable[None]]) -> int:
@@ -19,6 +20,9 @@ async def run_tunnel(name: str | None, tunnel: Callable[[SocketFactory], Awaitab
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Once it has freed a block this large, glibc keeps twice as much for reuse. Otherwise it would hand
+    # the replay buffer back to the kernel with each acknowledgement, and fault it in again.
+    bytes(WINDOW)
     stopped_by = 0
 
     async def watch() -> None:

@@ -10,6 +10,7 @@ import trio
 import gridnet
 from gridnet import tunnels
 from gridnet.address import Address, Endpoint
+from gridnet.connect.carrier import Carrier
 from gridnet.errors import PortInUseError, SettingsError
 from gridnet.tasks import open_service_nursery
 from gridnet.tunnels.targets import parse_local, parse_services, parse_target
@@ -167,3 +168,19 @@ def test_what_users_write():
 def test_mistakes_are_explained(parse, text, message):
     with pytest.raises(SettingsError, match=message):
         parse(text)
+
+
+async def test_bulk_data_survives_cut_after_cut(router, method, monkeypatch):
+    receive, chance, cuts = Carrier.receive, random.Random(4), []
+
+    async def cut_now_and_then(carrier):
+        if chance.random() < 0.3 and len(cuts) < 8:
+            cuts.append(carrier)
+            return False
+        return await receive(carrier)
+
+    async with open_tunnel(method) as (local, service):
+        async with await trio.open_tcp_stream(*local) as client, await service.accept() as server:
+            monkeypatch.setattr(Carrier, "receive", cut_now_and_then)
+            await exchange(client, server, PAYLOAD * 8)
+    assert len(cuts) == 8
