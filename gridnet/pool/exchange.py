@@ -16,7 +16,7 @@ from gridnet.pool.errors import MemberGoneError, UnreachableError
 from gridnet.pool.letters import NOTHING, PING, Letter
 from gridnet.pool.member import Member
 
-IDLE = 30.0
+IDLE = 180.0  # shorter, and a run's workers would all reconnect just as its last jobs are shared out
 SWEEP = 1.0
 GREETING_TIMEOUT = 30.0
 PATIENCE = 5.0  # beyond a member's timeout, so that a dead one is called dead rather than unreachable

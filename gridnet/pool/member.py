@@ -31,6 +31,8 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
 
     def has(self, wanted: Mapping[str, str]) -> bool:
         """Whether this member has all these attributes. A wanted value of "" matches any."""
+        if not wanted:  # the usual case, and every worker asks about every other
+            return True
         mine = self.attributes
         return all(key in mine and value in ("", mine[key]) for key, value in wanted.items())
 

@@ -25,7 +25,7 @@ from gridnet.tasks import open_service_nursery
 T = TypeVar("T")
 
 _START_PATIENCE = 10.0
-"""Seconds for which prepared workers wait for the others."""
+"""Seconds without one more prepared worker, after which the run starts without the rest."""
 _FINISH_PATIENCE = 3.0
 """Seconds of silence after which the run ends without a worker's last statistics."""
 _SHARES_PER_SECOND = 2000
@@ -120,10 +120,13 @@ class _Master:
             unready.difference_update(self._active, self._office.role.failed)
             return not any(worker in self._office.pool for worker in unready)
 
-        with trio.move_on_after(_START_PATIENCE):
+        with trio.move_on_after(_START_PATIENCE) as patience:
             while not all_ready():
+                ready = len(self._attendance)
                 with trio.move_on_after(0.1):  # The pool notes a failure without ringing.
                     await self._serve_until(all_ready)
+                if len(self._attendance) > ready:
+                    patience.relative_deadline = _START_PATIENCE
 
     async def _finish(self) -> None:
         self._finishing = True

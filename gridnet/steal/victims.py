@@ -17,6 +17,8 @@ _PATIENCE = 0.5
 """Seconds before a silent victim, perhaps dead or frozen, is passed over. A late answer is still welcome."""
 _FIRST_REST, _LONGEST_REST = 2.0, 60.0
 """Seconds between a starving thief's tries of someone new."""
+_STRANGERS_PER_SECOND = 25
+"""By all thieves together: each try costs a connection, and in a large pool most starve at once."""
 
 
 class Victims(Generic[M]):
@@ -73,5 +75,6 @@ class Victims(Generic[M]):
             self._awaited, self.deadline = random.choice(untried), now + _PATIENCE
             self._asked.add(self._awaited)
         elif overdue or self.deadline == math.inf:
-            self._awaited, self.deadline = None, now + self._rest * random.uniform(1, 2)
+            rest = max(self._rest, len(self._candidates) / _STRANGERS_PER_SECOND)
+            self._awaited, self.deadline = None, now + rest * random.uniform(1, 2)
         return self._awaited

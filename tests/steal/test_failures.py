@@ -12,7 +12,8 @@ import trio
 from gridnet import steal
 from gridnet.local import open_pool
 from gridnet.pool import RoleLoadError, shipping
-from tests.steal.grid import add_up, open_test_grid, stolen
+from tests.pool.helpers import open_grid
+from tests.steal.grid import add_up, open_test_grid, stolen, wait_for
 
 
 def first_time(mark):
@@ -147,3 +148,31 @@ async def test_another_version_of_python_is_named(monkeypatch):
         monkeypatch.setattr(shipping, "PYTHON", "3.99")
         with pytest.raises(RoleLoadError, match=f"Python 3.99 cannot run on Python {pool.workers[0].python}"):
             await steal.compute(pool, lambda: 1)
+
+
+async def test_a_run_carries_on_through_a_restart_of_the_nameserver(tmp_path):
+    restarted = tmp_path / "restarted"
+
+    def root():
+        steal.report("started")
+        wait_for((tmp_path / "down").exists)
+        meanwhile = stolen(add_up, 0, 50).result()
+        steal.report("stolen while it was down")
+        wait_for(restarted.exists)
+        return meanwhile + stolen(add_up, 50, 100).result()
+
+    async def restart():
+        await reports.receive()
+        await grid.stop(grid.first_nameserver)
+        (tmp_path / "down").touch()
+        await reports.receive()
+        await grid.nameserver(settle=1)
+        await owner.signal("back")
+        restarted.touch()
+
+    report, reports = trio.open_memory_channel(2)
+    async with open_grid() as grid:
+        owner, *_ = await grid.member(), await grid.worker(), await grid.worker()
+        grid.nursery.start_soon(restart)
+        outcome = await steal.compute(owner, root, prepare=int, on_report=report.send_nowait)
+    assert (outcome.value, outcome.statistics.total.redone) == (sum(range(100)), 0)

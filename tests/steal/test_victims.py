@@ -1,3 +1,7 @@
+import random
+
+import pytest
+
 from gridnet.steal.victims import Victims
 
 
@@ -32,14 +36,16 @@ def test_a_thief_in_a_large_pool_asks_few_and_then_waits_for_an_offer():
     assert victims.choose(0) == asked[2]
 
 
-def test_a_starving_thief_tries_strangers_ever_less_often():
-    victims, now, asked = among(range(1, 1000), 1), 0, 0
+@pytest.mark.parametrize(("candidates", "fewest", "most"), [(50, 4, 6), (1000, 2, 3)])
+def test_a_starving_thief_tries_strangers_ever_less_often(candidates, fewest, most):
+    random.seed(1)
+    victims, now, asked = among(range(1, candidates), 1), 0, 0
     while now < 100:
         while victim := victims.choose(now):
             asked += 1
             victims.answered(victim, again=False)
         now = victims.deadline
-    assert 3 <= asked <= 7
+    assert fewest <= asked <= most
 
 
 def test_a_victim_that_has_gone_is_replaced():

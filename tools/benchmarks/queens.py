@@ -1,18 +1,21 @@
 """N-Queens: the kernel against C on one core, and two workers against one."""
 
 import json
-import multiprocessing
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import trio
+
+from gridnet.demo.queens import count_queens
 from gridnet.demo.queens.search import load, parts
 from gridnet.demo.queens.symmetric import count_symmetric
 from gridnet.demo.queens.vector import LANES
+from gridnet.local import open_pool
 from tools.benchmarks.scorecard import main, score
 from tools.benchmarks.targets import AtLeast
 
@@ -59,23 +62,36 @@ def n16():
 
 
 def n17():
-    against_c(17, rounds=3)
+    against_c(17, rounds=2)
 
 
-def side_by_side(processes, n, copies):
-    """Whole searches in separate processes that never communicate: the best that this machine can scale."""
-    results = processes.map(kernel, [n] * copies, chunksize=1)
-    return results[0][0], statistics.harmonic_mean(seconds for _, seconds in results)
+def machine_scaling(n):
+    """Two whole searches at once against one, with nothing between them: the best that two cores give."""
+    with ThreadPoolExecutor(2) as threads:  # the kernel releases the GIL
+        return kernel(n)[1] / statistics.harmonic_mean(seconds for _, seconds in threads.map(kernel, [n, n]))
 
 
-def two_workers(n=17, rounds=9):
-    with multiprocessing.Pool(2, initializer=load, initargs=(n,)) as processes:
-        contestants = [partial(command, n, 1), partial(command, n, 2)]
-        contestants += [partial(side_by_side, processes, n, copies) for copies in (1, 2)]
-        one, two, alone, beside = interleave(rounds, *contestants)
-    print(f"N={n}: one worker {one:.3f} s, two {two:.3f} s; independent processes scale {alone / beside:.1%}")
+async def one_and_two(n, rounds):
+    async with open_pool(workers=1) as one, open_pool(workers=2) as two:
+        return [
+            (await count_queens(one, n), await count_queens(two, n), machine_scaling(n))
+            for _ in range(rounds)
+        ]
+
+
+def two_workers(n=17, rounds=15):
+    ones, twos, ceilings = zip(*trio.run(one_and_two, n, rounds), strict=True)
+    assert len({(count.solutions, count.unique) for count in ones + twos}) == 1
+    one, two = (statistics.median(count.seconds for count in counts) for counts in (ones, twos))
+    busy = statistics.median(count.total.efficiency for count in twos)
+    print(f"N={n}: one worker {one:.3f} s, two {two:.3f} s, of which they spend {busy:.1%} in jobs")
+    print(f"  two independent searches at once: {statistics.median(ceilings):.1%} efficient")
     score("efficiency of two workers", 100 * one / two / 2, AtLeast(97), "%")
 
 
+def two_workers_n18():
+    two_workers(18, rounds=3)
+
+
 if __name__ == "__main__":
-    main(__doc__, n16, n17, two_workers)
+    main(__doc__, n16, n17, two_workers, two_workers_n18)

@@ -56,7 +56,7 @@ async def efficiency(kills, period):
         await pool.wait_for(HOSTS * PER_HOST + 1)
         nursery.start_soon(disturb)
         started = time.monotonic()
-        useful, statistics = await simulate(pool, int(6.6 * period * HOSTS * PER_HOST / LEAF), LEAF)
+        useful, statistics = await simulate(pool, int(5 * period * HOSTS * PER_HOST / LEAF), LEAF)
         ended = started + statistics.seconds
         assert disturbed.is_set()
     available = sum(max(0, min(killed, ended) - max(attached, started)) for attached, killed in stays)

@@ -17,6 +17,8 @@ import gridnet
 from gridnet import steal
 from gridnet.pool import work
 
+WORKERS_READIED_PER_SECOND = 40
+
 
 def leaf_seconds(number, mean):
     return mean * random.Random(number).uniform(0.5, 1.5)
@@ -33,11 +35,16 @@ def sleep_tree(start, stop, mean):
     )
 
 
+def prepare(seconds):
+    # A worker shortens this for its own process. Dozens in one process would fight over the GIL.
+    sys.setswitchinterval(0.005)
+    time.sleep(random.uniform(0, seconds))  # they share cores, so they can't all connect at once
+
+
 async def simulate(pool, leaves, mean, **options):
     """Runs the tree and checks its answer. Gives the seconds of useful work in it, and the statistics."""
-    # A worker shortens this for its own process. Dozens in one process would fight over the GIL.
-    prepare = partial(sys.setswitchinterval, 0.005)
-    outcome = await steal.compute(pool, sleep_tree, 0, leaves, mean, prepare=prepare, **options)
+    staggered = partial(prepare, len(pool.workers) / WORKERS_READIED_PER_SECOND)
+    outcome = await steal.compute(pool, sleep_tree, 0, leaves, mean, prepare=staggered, **options)
     assert outcome.value == sum(range(leaves))
     return sum(leaf_seconds(number, mean) for number in range(leaves)), outcome.statistics
 

@@ -54,7 +54,7 @@ async def master(workers, seconds, leaf, modes):
 
 def cluster_awareness():
     with open_sites(dict.fromkeys("abcd", 8), round_trip=0.05) as host:
-        results = host.call(master, 32, 3, 0.02, [True, False] * 7, timeout=600)
+        results = host.call(master, 32, 3, 0.02, [True, False] * 5, timeout=600)
     print("simulation: 32 workers at four sites, 50 ms round trip, 3 s of work each")
     medians = []
     for name, runs in (("cluster-aware", results[::2]), ("plain random", results[1::2])):
@@ -64,7 +64,7 @@ def cluster_awareness():
     score("cluster-aware against plain", medians[0] / medians[1], AtLeast(1), "x")
 
 
-def scale(seconds=60, leaf=0.6):
+def scale(seconds=120, leaf=0.6):
     with open_sites(GRID5000, round_trip=0.01) as host:
         [(efficiency, run)] = host.call(master, 960, seconds, leaf, [True], timeout=600 + 2 * seconds)
     print(run)
