@@ -30,20 +30,18 @@ class _Bell:
         close(self.heard)
         close(self._rope)
 
+    @classmethod
+    def current(cls) -> "_Bell":
+        return _unrung.get(None) or _unrung.setdefault(None, cls())
+
     @staticmethod
     def ring() -> None:
-        global _bell
-        rung, _bell = _bell, _Bell()
-        os.write(rung._rope, b"!")
+        if bell := _unrung.pop(None, None):
+            os.write(bell._rope, b"!")
 
 
-def _get_own_bell() -> None:
-    global _bell
-    _bell = _Bell()
-
-
-_bell = _Bell()
-os.register_at_fork(after_in_child=_get_own_bell)
+_unrung: dict[None, _Bell] = {}  # at most one; a dictionary changes without a lock
+os.register_at_fork(after_in_child=_unrung.clear)
 
 
 class Direct:
@@ -122,7 +120,7 @@ class Direct:
             _Bell.ring()
 
     def _wait(self, event: int, deadline: float | None) -> None:
-        bell = _bell
+        bell = _Bell.current()
         poll = select.poll()
         poll.register(self._descriptor, event)
         poll.register(bell.heard, select.POLLIN)

@@ -19,7 +19,13 @@ from tests.grid import wait_until
 
 @pytest.mark.parametrize("module", ["gridnet", "gridnet.socket", "gridnet.asyncio"])
 def test_importing_loads_nothing_heavy_and_starts_nothing(module):
-    script = f"import sys, threading, {module}; assert threading.active_count() == 1; print(*sys.modules)"
+    script = f"""if True:
+        import os, sys, threading
+        descriptors = os.listdir("/dev/fd")
+        import {module}
+        assert threading.active_count() == 1 and os.listdir("/dev/fd") == descriptors
+        print(*sys.modules)
+    """
     loaded = set(
         subprocess.run(
             [sys.executable, "-c", script], check=True, capture_output=True, text=True
