@@ -34,6 +34,12 @@ def measure(row, rig, routes, rounds, seconds):
     return figures
 
 
+def chosen_routes(row, options):
+    in_targets = {route for target in row.targets for route in target}
+    routes = [route for route in row.routes if route in (options.only or ROUTES)]
+    return [route for route in routes if route in in_targets or not options.targets]
+
+
 def measure_all(options):
     samples = {}
     for round_trip, group in groupby(options.rows, lambda name: ROWS[name].round_trip):
@@ -42,15 +48,12 @@ def measure_all(options):
             with open_rig(round_trip) as rig:
                 for name in names:
                     row, began = ROWS[name], time.monotonic()
-                    routes = options.only or row.routes
-                    if options.targets:
-                        routes = [route for route in routes if any(route in each for each in row.targets)]
                     rounds, seconds = options.rounds or row.rounds, options.seconds or row.seconds
-                    samples[name] = measure(row, rig, routes, rounds, seconds)
+                    samples[name] = measure(row, rig, chosen_routes(row, options), rounds, seconds)
                     print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
         except LabUnavailableError as error:
             print(error, file=sys.stderr)
-            samples |= {name: {route: [] for route in ROWS[name].routes} for name in names}
+            samples |= {name: {route: [] for route in chosen_routes(ROWS[name], options)} for name in names}
     return samples
 
 
@@ -76,7 +79,9 @@ def parse_arguments():
     for given, known in (options.rows, ROWS), (options.only or [], ROUTES):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"there is no {unknown[0]!r}: choose from {', '.join(known)}")
-    options.rows = options.rows or list(ROWS)
+    options.rows = [name for name in options.rows or ROWS if chosen_routes(ROWS[name], options)]
+    if not options.rows:
+        parser.error("none of those rows has any of those routes")
     return options
 
 

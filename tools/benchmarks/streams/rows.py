@@ -1,5 +1,6 @@
 """What is measured, on which routes, and what gridnet must reach."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,8 +27,14 @@ def _ask(workload, rig, route, seconds, **arguments):
     return rig.once(ROUTES[route].make).driver.ask(workload, seconds=seconds, **arguments)
 
 
-def _throughput(size, streams=1):
-    return partial(_ask, "throughput", size=size, streams=streams)
+def _throughput(size):
+    return partial(_ask, "throughput", size=size)
+
+
+def _crowd(streams, rig, route, seconds):
+    figure = _ask("throughput", rig, route, seconds, size=2**16, streams=streams)
+    time.sleep(streams / 2500)  # the far ends are still closing, and would slow the next route down
+    return figure
 
 
 def _two_pairs(rig, route):
@@ -104,8 +111,8 @@ ROWS = {
         [("trio", AtMost(1 / 3), "ssl")],
         seconds=0.15,
     ),
-    "100": Row("100 streams", "MB/s", [*_CROWD, "libp2p"], _throughput(2**16, 100), rounds=3),
-    "5000": Row("5,000 streams", "MB/s", _CROWD, _throughput(2**16, 5000), rounds=1),
+    "100": Row("100 streams", "MB/s", [*_CROWD, "libp2p"], partial(_crowd, 100), rounds=3),
+    "5000": Row("5,000 streams", "MB/s", _CROWD, partial(_crowd, 5000), rounds=1),
     "dask": Row(
         "Dask frames of 64 MiB",
         "MB/s",
