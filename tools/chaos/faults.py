@@ -75,5 +75,4 @@ def inflict(grid, faults, journal):
         kind = KINDS[fault.kind]
         getattr(kind, step)(getattr(grid, kind.targets)[fault.target])
         print(f"{datetime.now():%T.%f} {step} {fault.kind}: {fault.target}", file=journal, flush=True)
-        for worker in grid.workers.values():
-            worker.retry()
+        grid.retry_workers()

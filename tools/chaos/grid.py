@@ -33,8 +33,10 @@ class Service:
 
     def retry(self):
         """A worker that starts during an outage gives up, and says why. Its user would try again."""
-        if self._process and self._process.poll() and "gridnet: " in self.log.read_text()[self._logged :]:
-            self.start()
+        if self._process and self._process.poll():
+            said = self.log.read_text()[self._logged :]
+            if "gridnet: " in said and "serving pool" not in said:
+                self.start()
 
     def count(self, text):
         return self.log.read_text().count(text)
@@ -87,6 +89,10 @@ class Grid:
     @property
     def services(self):
         return [*self.routers.values(), *self.workers.values(), self.nameserver]
+
+    def retry_workers(self):
+        for worker in self.workers.values():
+            worker.retry()
 
     def _router(self, host, *peers):
         options = [word for peer in peers for word in ("--peer", peer.address)]

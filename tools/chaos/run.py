@@ -44,5 +44,6 @@ def run(lab, folder, *, seed, faults, queens, failovers):
         tally.add(each)
     if lost := tally.counts["resumable dialled"] - tally.counts["resumable accepted"]:
         tally.fail("resumable broken", f"{lost} more were dialled than accepted")
+    grid.retry_workers()
     tally.failures += [failure for service in grid.services for failure in service.failures()]
     return Result(Counter(fault.kind for fault in planned), seconds, tally, failover_seconds(grid, failovers))
