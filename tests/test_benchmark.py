@@ -70,5 +70,5 @@ def test_a_short_run_gives_figures_and_a_chart(tmp_path):
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == ("**missed**" in done.stdout), done.stderr
     for row in json.loads((tmp_path / "all.json").read_text())["samples"].values():
-        assert [route for route, figures in row.items() if figures] == routes, done.stderr
+        assert {route for route, figures in row.items() if figures} == set(routes), done.stderr
     assert "ssh -J, one jump" in ElementTree.fromstring((tmp_path / "all.svg").read_text()).itertext()
