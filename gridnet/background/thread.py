@@ -74,7 +74,6 @@ _process = _Process()
 def running() -> TrioThread:
     with _process.lock:
         if _process.thread is None:
-            bytes(2**22)  # having freed this, glibc reuses our buffers instead of faulting each in afresh
             _process.thread = TrioThread()
             if multiprocessing.parent_process() and not _process.exit_watched:
                 _process.exit_watched = True

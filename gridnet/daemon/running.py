@@ -1,9 +1,8 @@
 """A router's life, from start-up to the signal that ends it."""
 
-import resource
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 
 import trio
@@ -11,6 +10,7 @@ import trio
 from gridnet.daemon.metrics import serve_metrics
 from gridnet.logs import log
 from gridnet.tasks import open_service_nursery
+from gridnet.transport.sockets import raise_descriptor_limit
 from gridnet_router import Router, open_router
 
 
@@ -25,9 +25,7 @@ async def run_router(
     task_status: trio.TaskStatus[Router] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Run until SIGTERM or SIGINT. The first signal drains, and a second ends the router at once."""
-    with suppress(ValueError, OSError):
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    raise_descriptor_limit()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with open_router(name, listen=listen, peers=peers) as router:
             with serve_metrics(router, metrics) if metrics else nullcontext():

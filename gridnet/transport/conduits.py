@@ -26,6 +26,10 @@ class _Scratch(threading.local):
 
 _scratch = _Scratch()
 
+# Once glibc has freed a block this large, it keeps freed memory for reuse. Until then it hands each received
+# chunk back to the kernel and faults the next one in, which takes four times the CPU. No page is touched.
+bytes(16 * 1024 * 1024)
+
 
 def flat_view(data: Buffer) -> memoryview:
     view = memoryview(data)

@@ -85,7 +85,7 @@ async def respond(
 ) -> tuple[HelloT, Ciphers]:
     """Answer with what `decide` gives, and return once the dialler has picked this connection.
 
-    A hello can be replayed, so `decide` must change nothing. A refusal raises `ConnectionRefusedError`.
+    A hello can be replayed, so `decide` must not act on it. A refusal raises `ConnectionRefusedError`.
     """
     if opening.suite != credential.preamble.suite:
         kind = "router" if credential.preamble.suite == Suite.ROUTER else "node"

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import resource
 import socket
 import struct
 from contextlib import suppress
@@ -28,6 +29,13 @@ class ClosedOnError:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if error is not None:
             self._sock.close()
+
+
+def raise_descriptor_limit() -> None:
+    """For our own daemons. A library leaves its host program's limits alone."""
+    with suppress(ValueError, OSError):  # macOS reports a hard limit that it won't grant
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def family_of(host: str) -> socket.AddressFamily:

@@ -1,15 +1,13 @@
 """A tunnel as a process of its own."""
 
-import resource
 import signal
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 import trio
 
 from gridnet.connect.factory import SocketFactory, open_factory
 from gridnet.tasks import open_service_nursery
-from gridnet.wire.ledger import WINDOW
+from gridnet.transport.sockets import raise_descriptor_limit
 
 
 async def run_tunnel(name: str | None, tunnel: Callable[[SocketFactory], Awaitable[None]]) -> int:
@@ -17,12 +15,7 @@ async def run_tunnel(name: str | None, tunnel: Callable[[SocketFactory], Awaitab
 
     Stopping in good order tells the other ends, which would otherwise wait for their streams to resume.
     """
-    with suppress(ValueError, OSError):
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # Once it has freed a block this large, glibc keeps twice as much for reuse. Otherwise it would hand
-    # the replay buffer back to the kernel with each acknowledgement, and fault it in again.
-    bytes(WINDOW)
+    raise_descriptor_limit()
     stopped_by = 0
 
     async def watch() -> None:
