@@ -81,6 +81,8 @@ def open_stream(
 
 
 class Resumption(Protocol):
+    def expect(self, token: bytes) -> None: ...
+
     def knows(self, token: bytes) -> bool: ...
 
     def carry(self, token: bytes, carrier: Stream) -> Stream | None: ...
@@ -135,7 +137,7 @@ class Ports:
             sock, ciphers if hello.encrypt else None, self._keeper, hello.sender, method, routers
         )
         listener = self._listeners.get(hello.port)
-        if hello.resume and hello.resuming == self._resumption.knows(hello.resume):
+        if hello.resume and self._resumption.knows(hello.resume):
             if not (begun := self._resumption.carry(hello.resume, stream)):
                 return
             stream = begun
@@ -153,6 +155,8 @@ class Ports:
         if hello.instance not in (None, self._holder.instance):
             return Refusal(f"the node at that address is another run of {name}", wrong_node=True)
         objection = self._objection(hello, method)
+        if hello.resume and not objection:
+            self._resumption.expect(hello.resume)
         return Refusal(f"{name} {objection}") if objection else Welcome(routers)
 
     def _objection(self, hello: Hello, method: Method) -> str | None:

@@ -6,6 +6,7 @@ from functools import partial
 import trio
 
 from gridnet.address import Method
+from gridnet.connect.node import Recent
 from gridnet.connect.resumable import HEARTBEAT_SECONDS, ResumableStream
 from gridnet.errors import ConnectError, PortClosedError
 from gridnet.tasks import Backoff, open_service_nursery
@@ -22,15 +23,21 @@ class Resumption:
         self._keeper = keeper
         self._give_up_after = give_up_after
         self._accepted: dict[bytes, ResumableStream] = {}
+        self._awaited: Recent[bytes, bool] = Recent()  # False once begun, so that a replay revives nothing
+
+    def expect(self, token: bytes) -> None:
+        """The dialler has its stream once it is welcomed. If its pick is then lost, it comes to resume."""
+        self._awaited[token] = self._awaited.get(token, token not in self._accepted)
 
     def knows(self, token: bytes) -> bool:
-        return token in self._accepted
+        return token in self._accepted or self._awaited.get(token, False)
 
     def carry(self, token: bytes, carrier: Stream) -> Stream | None:
         """Give an accepted carrier to its stream. If it is the first, return the new stream."""
         if stream := self._accepted.get(token):
             stream.switch_to(carrier)
             return None
+        self._awaited[token] = False
         stream = self._accepted[token] = self._begin(carrier)
         self._keeper.see_through(partial(self._run_accepted, token, stream))
         return stream
