@@ -60,15 +60,14 @@ class Workshop(WorkerPlugin):
         self._worker = worker
         worker.handlers["read_block"] = files.read_block
 
-    def transition(self, key: object, start: str, finish: str, **details: object) -> None:
+    def transition(self, *args: object, **details: object) -> None:
         """Dask lets a cancelled task run to its end. We don't."""
-        if finish == "cancelled" and self._running:
+        if self._running and any(task.state == "cancelled" for task in self._worker.state.executing):
             self._running.cancel()
 
     async def run_killably(self, work: Coroutine[Any, Any, T]) -> T | None:
         self._running = running = asyncio.ensure_future(work)
-        if any(task.state == "cancelled" for task in self._worker.state.executing):
-            running.cancel()
+        self.transition()  # it may be cancelled already
         try:
             await asyncio.wait([running])
         finally:

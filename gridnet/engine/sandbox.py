@@ -7,31 +7,35 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 
+from gridnet.engine import warden
 from gridnet.engine.errors import ProcessDiedError
-from gridnet.engine.warden import LENGTH, run_shell
-from gridnet.pool import Failure
-
-_WARDEN = "import sys, gridnet.engine.warden as warden; warden.main(*sys.argv[1:])"
+from gridnet.engine.warden import FUNCTION, LENGTH, SHELL
 
 
 class Sandbox:
-    """A process that runs one call at a time. It is replaced when a call is cancelled or kills it."""
+    """A process that runs one call at a time. Cancelling a call kills it, and all that it started."""
 
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     async def call(self, pickled: bytes) -> bytes:
-        """Call a pickled function, and return the pickle of its result, or of a `Failure`.
+        """Call a pickled function, and return the pickle of its result, or of a `Failure`."""
+        return await self._request(FUNCTION, pickled)
 
-        Cancelling this kills the call and every process it started.
-        """
+    async def run_shell(self, script: str, variables: dict[str, str], folder: Path, *printed: Path) -> int:
+        """Run a script in `folder`, with its stdout and stderr in the two files, and return its status."""
+        status = pickle.loads(await self._request(SHELL, pickle.dumps((script, variables, folder, *printed))))
+        if isinstance(status, OSError):
+            raise status
+        return int(status)
+
+    async def _request(self, kind: bytes, pickled: bytes) -> bytes:
         reader, writer = self._streams or await self.renew()
         try:
-            writer.write(LENGTH.pack(len(pickled)) + pickled)
+            writer.write(kind + LENGTH.pack(len(pickled)) + pickled)
             await writer.drain()
             return await reader.readexactly(*LENGTH.unpack(await reader.readexactly(LENGTH.size)))
         except (EOFError, ConnectionError):
@@ -40,15 +44,6 @@ class Sandbox:
         except asyncio.CancelledError:
             await self.renew()
             raise
-
-    async def run_shell(self, script: str, variables: dict[str, str], folder: Path, *printed: Path) -> int:
-        """Run a script in `folder`, with its stdout and stderr in the two files, and return its status."""
-        status = pickle.loads(
-            await self.call(pickle.dumps(partial(run_shell, script, variables, folder, *printed)))
-        )
-        if isinstance(status, Failure):
-            raise status.exception()
-        return int(status)
 
     async def renew(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """Return once the old process and its descendants are gone, and a new one is ready."""
@@ -72,8 +67,8 @@ async def open_sandbox(folder: Path) -> AsyncIterator[Sandbox]:
     """When the block ends or this process dies, the sandbox's processes are killed and `folder` removed."""
     ours, theirs = socket.socketpair()
     with theirs:
-        command = [sys.executable, "-P", "-c", _WARDEN, str(folder), *sys.path]
-        warden = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
+        command = [sys.executable, "-P", warden.__file__, str(folder), *sys.path]
+        process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
     sandbox = Sandbox(ours)
     try:
         await sandbox.renew()
@@ -81,4 +76,4 @@ async def open_sandbox(folder: Path) -> AsyncIterator[Sandbox]:
     finally:
         sandbox.close()
         ours.close()
-        await asyncio.to_thread(warden.wait)
+        await asyncio.to_thread(process.wait)

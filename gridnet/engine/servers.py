@@ -47,17 +47,18 @@ async def open_server(kind: type[Scheduler | Worker], **options: Any) -> AsyncIt
     if not log.isEnabledFor(logging.DEBUG):  # what matters reaches the user as an exception
         for name in ("distributed", "distributed.client", "distributed.gc"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory(prefix="gridnet-", ignore_cleanup_errors=True) as folder:
+    # Nothing is spilled or uploaded, so Dask's folder can go now, before a kill could leave it behind.
+    with tempfile.TemporaryDirectory(prefix="gridnet-") as folder:
         server = kind(local_directory=folder, extensions={}, preload=[], dashboard=False, **options)
-        # Dask puts its own folder first, where code shipping looks for the script's.
-        sys.path.remove(server.local_directory)
-        for name in _SAMPLERS:
-            server.periodic_callbacks.pop(name, None)
+        server._workdir.release()  # type: ignore[no-untyped-call, union-attr]
+    sys.path.remove(server.local_directory)  # it came first, where code shipping looks for the script's
+    for name in _SAMPLERS:
+        server.periodic_callbacks.pop(name, None)
+    try:
         try:
-            try:
-                await server
-            except RuntimeError as error:
-                raise EngineError(f"Dask did not start: {error.__cause__ or error}") from error
-            yield server
-        finally:
-            await (server.close(executor_wait=False) if isinstance(server, Worker) else server.close())
+            await server
+        except RuntimeError as error:
+            raise EngineError(f"Dask did not start: {error.__cause__ or error}") from error
+        yield server
+    finally:
+        await (server.close(executor_wait=False) if isinstance(server, Worker) else server.close())

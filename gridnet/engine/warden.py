@@ -2,10 +2,13 @@
 
 Its standard input is a socket. Each socket that arrives there replaces the running process by one that
 serves the new socket. When the input closes, as it does however the worker ends, nothing is left behind.
+
+It is run by its path, and starts several times sooner for not importing gridnet.
 """
 
 import ctypes
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -17,9 +20,8 @@ from pathlib import Path
 
 import psutil
 
-from gridnet.pool.shipping import Failure, dumps, loads
-
 LENGTH = struct.Struct("!Q")
+SHELL, FUNCTION = b"s", b"f"
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -36,6 +38,26 @@ def run_shell(script: str, variables: dict[str, str], folder: Path, stdout: Path
     return shell.returncode
 
 
+def run_function(pickled: bytes) -> bytes:
+    """Return the pickle of its result, or of a `Failure`."""
+    from gridnet.pool.shipping import Failure, dumps, loads
+
+    try:
+        return dumps(loads(pickled)())
+    except BaseException as error:
+        return dumps(Failure.of(error))
+    finally:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+
+
+def answer_shell(pickled: bytes) -> bytes:
+    try:
+        return pickle.dumps(run_shell(*pickle.loads(pickled)))
+    except OSError as error:
+        return pickle.dumps(error)
+
+
 def remove_folder(folder: Path) -> None:
     """Also where a task has taken away its own permissions, as unpacking an archive may."""
     shutil.rmtree(folder, ignore_errors=True)
@@ -45,17 +67,12 @@ def remove_folder(folder: Path) -> None:
 
 
 def serve(connection: socket.socket) -> None:
-    """Say that we are ready, then answer each pickled call with a pickled result or `Failure`."""
+    """Say that we are ready, then answer each request: its kind, its length and a pickle."""
     connection.sendall(b"!")
     with connection.makefile("rb") as calls:
-        while header := calls.read(LENGTH.size):
-            call = calls.read(*LENGTH.unpack(header))
-            try:
-                answer = dumps(loads(call)())
-            except BaseException as error:
-                answer = dumps(Failure.of(error))
-            with suppress(OSError, ValueError):
-                sys.stdout.flush()
+        while kind := calls.read(1):
+            pickled = calls.read(*LENGTH.unpack(calls.read(LENGTH.size)))
+            answer = answer_shell(pickled) if kind == SHELL else run_function(pickled)
             connection.sendall(LENGTH.pack(len(answer)))
             connection.sendall(answer)
 
@@ -122,3 +139,7 @@ def main(folder: str, *path: str) -> None:
         Warden().watch(control)
     finally:
         remove_folder(Path(folder))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,59 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from gridnet.bag import BagError
+from gridnet.bag.shell import fill, mentioned_in, script_for, variables_for, with_placeholder
+
+PLACES = [
+    "printf '<%s>' {}",
+    "printf %s '<{}>'",
+    'printf %s "<{}>"',
+    'printf %s "$(printf "<%s>" {})"',
+    'printf %s "`printf "<%s>" {}`"',
+    "# it's a comment\nprintf %s \\<{}\\>",
+    "head -c -1 <<END\n<{}>\nEND",
+]
+
+
+def output(command, text):
+    variables = variables_for(text, 7)
+    script = script_for(command, variables)
+    return subprocess.run(script, shell=True, env=os.environ | variables, capture_output=True).stdout.decode()
+
+
+@pytest.mark.parametrize("command", PLACES)
+@settings(max_examples=15)
+@given(text=st.text(" \t\n'\"`$(){}\\*;&|<>#!~-é"))
+@example(text="$(echo no); `echo no` $HOME *")
+def test_an_input_stays_text_wherever_it_stands(command, text):
+    assert output(command, text) == f"<{text}>"
+
+
+def test_the_parts_of_a_path():
+    assert output("echo {.} {/} {/.} {#}", "in.d/a.tar.gz") == "in.d/a.tar a.tar.gz a.tar 7\n"
+    assert fill("out/{/.}-{#}.png", variables_for("in/a b.jpg", 7)) == "out/a b-7.png"
+
+
+def test_other_braces_are_left_alone():
+    assert output("x=1; echo ${#} ${x} \\{} '\\{}' | awk '{print}'", "a") == "0 1 {} {}\n"
+
+
+def test_arithmetic_takes_only_numbers():
+    assert output("echo $(( {} << 1 ))", "21") == "42\n"
+    with pytest.raises(BagError, match="whole number"):
+        output("echo $(( {} ))", "x=1")
+
+
+def test_an_unused_input_becomes_the_last_argument():
+    assert with_placeholder("gzip -9\n", "[]") == "gzip -9 {}"
+    assert with_placeholder("make", "['{}.c']") == "make"
+    assert with_placeholder("echo $GRIDNET_INPUT", "[]") == "echo $GRIDNET_INPUT"
+
+
+def test_words_that_may_be_files():
+    words = mentioned_in("./run --conf=a.ini 'my data'<{.}.txt|sort", variables_for("x y.dat", 1))
+    assert {"./run", "a.ini", "my data", "x y.txt", "x y.dat"} <= set(words)

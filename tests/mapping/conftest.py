@@ -1,0 +1,1 @@
+from tests.engine.grid import grid, module_grid  # noqa: F401
