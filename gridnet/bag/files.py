@@ -98,7 +98,9 @@ async def copy_all(copies: Iterable[tuple[File, Path]], read: Reader) -> None:
             block = await read(path=os.fsencode(file.path), offset=offset)
             if len(block) != min(BLOCK, file.size - offset):
                 raise TaskError(f"{file.path} changed while it was being copied")
-            await asyncio.to_thread(_write_block, target, offset, block)
+            with target.open("r+b") as output:  # not in a thread, which would write on after a cancellation
+                output.seek(offset)
+                output.write(block)
 
     try:
         async with asyncio.TaskGroup() as lanes:
@@ -108,9 +110,3 @@ async def copy_all(copies: Iterable[tuple[File, Path]], read: Reader) -> None:
         raise group.exceptions[0] from None
     for file, target in copies:
         os.utime(target, ns=(file.modified, file.modified))
-
-
-def _write_block(target: Path, offset: int, block: bytes) -> None:
-    with target.open("r+b") as file:
-        file.seek(offset)
-        file.write(block)

@@ -54,7 +54,7 @@ def _read(file: str | Path) -> bytes:
 
 def _templates(table: dict[str, Any]) -> list[Template]:
     shared = _checked_keys(table, "version", "task")
-    if (version := shared.pop("version", VERSION)) != VERSION:
+    if str(version := shared.pop("version", VERSION)) != str(VERSION):
         raise BagError(f"its version is {version!r}, and this gridnet reads version {VERSION}")
     entries = shared.pop("task", [{}])
     templates = []

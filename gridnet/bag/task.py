@@ -86,6 +86,8 @@ class Job:
                     self.tasks.append(_fill_in(template, text, len(self.tasks) + 1))
             except (BagError, SettingsError) as error:
                 raise BagError(f"task {len(self.tasks) + 1}: {error}") from None
+            except UnicodeEncodeError as error:
+                raise BagError(f"this locale can't encode {error.object!a:.80}: set PYTHONUTF8=1") from None
         self._check_destinations()
 
     @cached_property

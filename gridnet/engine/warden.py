@@ -9,6 +9,7 @@ It is run by its path, and starts several times sooner for not importing gridnet
 import ctypes
 import os
 import pickle
+import select
 import shutil
 import signal
 import socket
@@ -17,25 +18,48 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, Popen
+from typing import BinaryIO
 
 import psutil
 
 LENGTH = struct.Struct("!Q")
 SHELL, FUNCTION = b"s", b"f"
+PIPE_SIZE = 2**20  # the most that a pipe holds
+PATIENCE = 0.05  # between looks at a script whose background processes keep its pipes open
 PR_SET_CHILD_SUBREAPER = 36
 
 
 def run_shell(script: str, variables: dict[str, str], folder: Path, stdout: Path, stderr: Path) -> int:
     """Run a shell script, end what it leaves in the background, and return its status."""
-    with stdout.open("wb") as out, stderr.open("wb") as err:
-        environment = os.environ | variables | {"PWD": str(folder)}
-        shell = subprocess.Popen(
-            script, shell=True, cwd=folder, env=environment, stdout=out, stderr=err, process_group=0
-        )
-    shell.wait()
-    with suppress(OSError):
-        os.killpg(shell.pid, signal.SIGKILL)
+    environment = os.environ | variables | {"PWD": str(folder)}
+    # Through pipes: were they files, a script that writes to /dev/stderr would truncate what it had said.
+    with (
+        stdout.open("wb") as out,
+        stderr.open("wb") as err,
+        Popen(
+            script, shell=True, cwd=folder, env=environment, stdout=PIPE, stderr=PIPE, process_group=0
+        ) as shell,
+    ):
+        assert shell.stdout and shell.stderr
+        files: dict[int, BinaryIO] = {shell.stdout.fileno(): out, shell.stderr.fileno(): err}
+        try:
+            while files and shell.poll() is None:
+                _drain(files, PATIENCE)
+            shell.wait()
+            _drain(files, 0)
+        finally:
+            with suppress(OSError):
+                os.killpg(shell.pid, signal.SIGKILL)
     return shell.returncode
+
+
+def _drain(files: dict[int, BinaryIO], seconds: float) -> None:
+    for pipe in select.select(files, [], [], seconds)[0]:
+        if data := os.read(pipe, PIPE_SIZE):
+            files[pipe].write(data)
+        else:
+            del files[pipe]
 
 
 def run_function(pickled: bytes) -> bytes:

@@ -15,6 +15,8 @@ from gridnet.mapping.plan import Plan, Step
 from gridnet.mapping.remote import Call, Remote, perform
 from gridnet.mapping.survey import Survey
 
+PATROL = 0.25  # seconds
+
 
 class Agent:
     def __init__(self, cluster: Cluster, survey: Survey) -> None:
@@ -25,7 +27,7 @@ class Agent:
         self._requires: dict[Any, dict[str, str]] = {}  # by Dask's key
         self._places = itertools.count()
         self._turn = asyncio.Lock()
-        cluster.watchers.append(self._rehouse)
+        cluster.loop.call_soon_threadsafe(self._patrol)
 
     async def plan(self, calls: Sequence[Remote], start: bool) -> Plan:
         async with self._turn:
@@ -119,6 +121,12 @@ class Agent:
             self._requires[call.dask.key] = call.task.requires
             call.call, call.needs = Call(b""), []  # or a chain of results could never be freed
             self._due[call.server], self._last[call.server] = call.due, call.dask._state
+
+    def _patrol(self) -> None:
+        """By the clock, as a task may still be on its way to the scheduler when its server goes."""
+        self._cluster.loop.call_later(PATROL, self._patrol)
+        if self._cluster.scheduler.unrunnable:
+            self._rehouse()
 
     def _rehouse(self) -> None:
         """Let Dask redo, on any worker that may, what was planned or stored on one that is gone."""

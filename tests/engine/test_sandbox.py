@@ -30,6 +30,17 @@ def test_cancelling_kills_even_a_detached_process(tmp_path):
     asyncio.run(main())
 
 
+def test_all_that_a_script_prints_is_kept_and_its_background_is_not_awaited(tmp_path):
+    script = "setsid sleep 600 & echo a >&2; echo b > /dev/stderr; head -c 3000000 /dev/zero; exit 3"
+
+    async def main():
+        async with open_sandbox(tmp_path / "scratch") as sandbox:
+            return await sandbox.run_shell(script, {}, tmp_path, tmp_path / "out", tmp_path / "err")
+
+    assert asyncio.run(main()) == 3
+    assert lines_of(tmp_path / "err") == ["a", "b"] and (tmp_path / "out").stat().st_size == 3_000_000
+
+
 def test_a_crash_costs_one_call(tmp_path):
     async def main():
         async with open_sandbox(tmp_path / "scratch") as sandbox:
