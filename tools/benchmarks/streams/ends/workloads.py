@@ -34,7 +34,7 @@ async def answer(stream):
 
 async def throughput(end, size, seconds, streams=1):
     """Megabytes a second, in the first burst that lasts long enough. The shorter ones before it warm up."""
-    opened = [await _open(end) for _ in range(streams)]
+    opened = await _open_many(end, streams)
     writes = 1
     while (took := await _burst(end, opened, size, writes)) < seconds * 0.7:
         writes = max(writes + 1, int(writes * min(10, seconds / took)))
@@ -77,7 +77,7 @@ async def flood(end, seconds):
 
 async def hold(end, streams, writes):
     """Open more streams, use them all at once, and leave them idle."""
-    _held.extend([await _open(end) for _ in range(streams)])
+    _held.extend(await _open_many(end, streams))
     await _burst(end, _held, 2**16, writes)
 
 
@@ -87,28 +87,37 @@ async def _open(end):
     return stream
 
 
+async def _open_many(end, count):
+    """A few dozen at a time: all at once would overflow the listeners' queues."""
+    opened = []
+
+    async def open_one():
+        opened.append(await _open(end))
+
+    while missing := count - len(opened):
+        await end.together([open_one] * min(missing, 40))
+    return opened
+
+
 async def _close(streams):
     for stream in streams:
         await stream.aclose()
 
 
 async def _burst(end, streams, size, writes):
-    requests = [await _announce(stream, size * writes) for stream in streams]
-    await end.together([partial(_expect, *each) for each in zip(streams, requests, strict=True)])
+    await end.together([partial(_announce, stream, size * writes) for stream in streams])
     began = perf_counter()
     await end.together([partial(_pour, stream, size, writes) for stream in streams])
     return perf_counter() - began
 
 
 async def _send_pattern(stream, size, writes):
-    await _expect(stream, await _announce(stream, size * writes))
+    await _announce(stream, size * writes)
     await _pour(stream, size, writes)
 
 
 async def _announce(stream, count):
-    request = count.to_bytes(_COUNT_SIZE)
-    await stream.send_all(request)
-    return request
+    await _echo(stream, count.to_bytes(_COUNT_SIZE))
 
 
 async def _pour(stream, size, writes):
