@@ -50,7 +50,7 @@ async def open_server(kind: type[Scheduler | Worker], **options: Any) -> AsyncIt
     # Nothing is spilled or uploaded, so Dask's folder can go now, before a kill could leave it behind.
     with tempfile.TemporaryDirectory(prefix="gridnet-") as folder:
         server = kind(local_directory=folder, extensions={}, preload=[], dashboard=False, **options)
-        server._workdir.release()  # type: ignore[no-untyped-call, union-attr]
+        server._workdir.release()  # type: ignore[union-attr]
     sys.path.remove(server.local_directory)  # it came first, where code shipping looks for the script's
     for name in _SAMPLERS:
         server.periodic_callbacks.pop(name, None)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 HOME = -1  # the caller's place, in the last row and column of `links`
 EFFORT = 100_000  # tasks that the local search may lay out, in all its trials
+REACH = 12  # how far apart two tasks may be for it to exchange them
 
 
 class Link(NamedTuple):
@@ -140,7 +141,7 @@ class Problem:
         for changes in self._moves(servers):
             if all(server in self.tasks[number].servers for number, server in changes.items()):
                 yield order, [changes.get(number, server) for number, server in enumerate(servers)]
-        for early, late in itertools.combinations(range(len(order)), 2):
+        for early, late in _near_pairs(len(order)):
             overtaken = order[early:late]
             if servers[order[early]] == servers[order[late]]:
                 if set(overtaken).isdisjoint(self.tasks[order[late]].needs):
@@ -154,6 +155,10 @@ class Problem:
                     yield {number: server}
                     if task.needs:
                         yield dict.fromkeys([number, *task.needs], server)
-        for one, other in itertools.combinations(range(len(servers)), 2):
+        for one, other in _near_pairs(len(servers)):
             if servers[one] != servers[other]:
                 yield {one: servers[other], other: servers[one]}
+
+
+def _near_pairs(count: int) -> Iterator[tuple[int, int]]:
+    return ((one, other) for one in range(count) for other in range(one + 1, min(count, one + REACH)))

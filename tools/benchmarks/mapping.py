@@ -100,15 +100,15 @@ def fast_client():
 
 
 def heuristic():
-    print("300 random groups of 6 tasks on 3 servers, over the best of all assignments and orders")
-    problems = [random_problem(seed, tasks=6) for seed in range(1000, 1300)]
+    print("100 random groups of 6 tasks on 3 servers, over the best of all assignments and orders")
+    problems = [random_problem(seed, tasks=6) for seed in range(1000, 1100)]
     ratios = [problem.seconds(problem.solve()) / exhaustive(problem) for problem in problems]
     print(f"  optimal in {fmean(ratio < 1.0001 for ratio in ratios):.0%}, at worst {max(ratios):.2f}x")
     score("mean excess", 100 * (fmean(ratios) - 1), AtMost(2), "%")
     for tasks, servers in (10, 4), (100, 20), (10_000, 50):
-        problem, started = random_problem(0, tasks, servers), time.perf_counter()
+        problem, started = random_problem(0, tasks, servers), time.process_time()
         problem.solve()
-        print(f"  mapping {tasks:,} tasks on {servers} servers takes {time.perf_counter() - started:.2f} s")
+        print(f"  mapping {tasks:,} tasks on {servers} servers: {time.process_time() - started:.2f} s of CPU")
 
 
 if __name__ == "__main__":

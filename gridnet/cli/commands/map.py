@@ -82,8 +82,7 @@ def map_command(
 ) -> None:
     """Run a command for each input, here or on a pool's workers. A killed run resumes when run again.
 
-    {} is the input, {.} the same without its extension, {/} without its folder, {/.} without both,
-    and {#} the task's number.
+    {} is the input, {.} drops its extension, {/} its folder, and {/.} both. {#} is the task's number.
 
     Exits with 3 if some tasks failed, and 4 if all did.
     """
