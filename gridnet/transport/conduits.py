@@ -46,6 +46,7 @@ class Conduit:
     def __init__(self, sock: socket.socket) -> None:
         self.sock = sock
         self.sent_end = False
+        self.drained = False  # the last receive took all that there was, and left nothing here
 
     def send(self, data: memoryview) -> Buffer:
         """Send between 1 and `BATCH` bytes."""
@@ -64,7 +65,10 @@ class Conduit:
 
     def receive(self, max_bytes: int) -> bytes:
         """Return `b""` at a clean end. Raises `BlockingIOError`, another `OSError`, or `ProtocolError`."""
-        return self.sock.recv(min(max_bytes, BATCH))
+        limit = min(max_bytes, BATCH)
+        data = self.sock.recv(limit)
+        self.drained = len(data) < limit
+        return data
 
     def tear(self) -> bool:
         """Give the other end an error after what was sent, and say whether that was possible.
@@ -95,13 +99,14 @@ class SecureConduit(Conduit):
         return self.flush(self._sealer.seal(b""))
 
     def receive(self, max_bytes: int) -> bytes:
+        self.drained = short_read = False
         while not self._payload and not self._opener.ended:
-            self._read_records()
+            short_read = self._read_records()
         payload, start = self._payload, self._taken
         if start + max_bytes < len(payload):
             self._taken += max_bytes
         else:
-            self._payload, self._taken = b"", 0
+            self._payload, self._taken, self.drained = b"", 0, short_read and not self._opener.ended
         return payload[start : start + max_bytes]
 
     def tear(self) -> bool:
@@ -109,7 +114,8 @@ class SecureConduit(Conduit):
             self.sock.shutdown(socket.SHUT_WR)  # with no end record before it
         return True
 
-    def _read_records(self) -> None:
+    def _read_records(self) -> bool:
+        """Return whether the socket had less than was asked of it."""
         if self._failure:
             raise ProtocolError(self._failure)
         buffer, kept = _scratch.buffer, len(self._partial_record)
@@ -123,3 +129,4 @@ class SecureConduit(Conduit):
             self._failure = str(error)
             self.tear()
             raise
+        return kept + received < len(buffer)

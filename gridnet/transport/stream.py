@@ -3,14 +3,22 @@
 import operator
 import sys
 from abc import abstractmethod
+from time import perf_counter
 
 import trio
-from trio.lowlevel import cancel_shielded_checkpoint, checkpoint_if_cancelled, wait_readable, wait_writable
+from trio.lowlevel import (
+    cancel_shielded_checkpoint,
+    checkpoint,
+    checkpoint_if_cancelled,
+    wait_readable,
+    wait_writable,
+)
 
 from gridnet.address import Path
 from gridnet.errors import ProtocolError
 from gridnet.transport.conduits import BATCH, Buffer, Conduit, flat_view
 from gridnet.transport.keeper import Keeper
+from gridnet.transport.polling import Poller
 
 _TURN = 4 * BATCH  # how much one task may send before the others get to run
 
@@ -35,7 +43,7 @@ class Stream(trio.abc.HalfCloseableStream):
     async def aclose(self) -> None:
         cancelled = trio.current_effective_deadline() == -float("inf")
         self.close(clean=not cancelled or _handler_returned())
-        await trio.lowlevel.checkpoint()
+        await checkpoint()
 
     def _broken(self, cause: object) -> trio.BrokenResourceError:
         return trio.BrokenResourceError(f"the connection to {self.peer} is broken: {cause}")
@@ -57,7 +65,8 @@ class SocketStream(Stream):
         self._keeper = keeper
         self._sending = self._receiving = self._closed = False
         self._torn = False  # part of a write went out, so nothing may follow it
-        self._clogged = False
+        self._clogged = self._answer_due = False
+        self._poller = Poller()
         keeper.watch(conduit.sock)
         keeper.streams.add(self)
 
@@ -74,7 +83,7 @@ class SocketStream(Stream):
                     await self._wait_writable()
                 if unsent := self.conduit.send(view[offset : offset + BATCH]):
                     await self._flush(unsent)
-            self._torn = False
+            self._torn, self._answer_due = False, True
             await cancel_shielded_checkpoint()
         except OSError as error:
             raise self._broken(error) from error
@@ -83,11 +92,11 @@ class SocketStream(Stream):
 
     async def send_eof(self) -> None:
         if self.conduit.sent_end and not self._closed and not self._torn and not self._sending:
-            await trio.lowlevel.checkpoint()
+            await checkpoint()
             return
         self._start_sending()
         try:
-            await trio.lowlevel.checkpoint()
+            await checkpoint()
             self._check_open()
             self._torn = True
             await self._flush(self.conduit.send_end())
@@ -114,20 +123,25 @@ class SocketStream(Stream):
             raise trio.BusyResourceError("another task is receiving on this stream")
         self._receiving = True
         try:
-            await checkpoint_if_cancelled()
-            waited = False
+            self._check_open()
+            answer_due, self._answer_due = self._answer_due, False
+            if not self.conduit.drained:
+                await checkpoint()
+            elif answer_due and self._poller.is_worth_trying():
+                since = perf_counter()  # if other tasks have work to do, they use the time up
+                await checkpoint()
+                self._check_open()
+                if (data := self._poller.poll(self.conduit, max_bytes, since)) is not None:
+                    return data
+            else:
+                await wait_readable(self.conduit.sock)
             while True:
                 self._check_open()
                 try:
-                    data = self.conduit.receive(max_bytes)
-                    break
+                    return self.conduit.receive(max_bytes)
                 except BlockingIOError:
                     pass
                 await wait_readable(self.conduit.sock)
-                waited = True
-            if not waited:
-                await cancel_shielded_checkpoint()
-            return data
         except (OSError, ProtocolError) as error:
             raise self._broken(error) from error
         finally:
