@@ -47,18 +47,21 @@ class Steps(AsyncExitStack):
         }
         stamps = {path: files.stamp(sent[name]) for name, path in (named | task.put).items()}
         stamps |= {path: files.stamp(self._mirrors.original(path)) for path in task.mirror.values()}
-        attempt = partial(self._attempt, task, [file for each in sent.values() for file in each], stamps)
-        return await self._queue.run(
-            attempt, parse_requires(task.template.requires), task.template.repeatable
-        )
+        attempt = partial(self._attempt, task, [file for each in sent.values() for file in each])
+        requires = parse_requires(task.template.requires)
+        server, moves, printed = await self._queue.run(attempt, requires, task.template.repeatable)
+        # The worker has its next task by now, and needn't wait for our disk.
+        record = Record(task.key, stamps, moves, done="final" not in task.steps)
+        await outputs.commit(self._job, self._journal, record, printed)
+        return server.member.name
 
     async def final(self, task: Task) -> None:
         if "final" in task.steps:
             await self._at_home(task, "final")
 
     async def _attempt(
-        self, task: Task, put: list[File], stamps: dict[str, str], server: Server, win: Callable[[], None]
-    ) -> str:
+        self, task: Task, put: list[File], server: Server, win: Callable[[], None]
+    ) -> tuple[Server, list[tuple[str, str]], list[Path]]:
         for path in task.mirror.values():
             await self._mirrors.provide(path, server)
         get = None if task.template.get is None else list(task.get)
@@ -77,10 +80,7 @@ class Steps(AsyncExitStack):
         printed = await outputs.fetch_printed(self._journal, task, receipt, read)
         if receipt.error:
             raise receipt.error
-        moves = await outputs.stage(self._job, task, receipt, read)
-        record = Record(task.key, stamps, moves, done="final" not in task.steps)
-        await outputs.commit(self._job, self._journal, record, printed)
-        return server.member.name
+        return server, await outputs.stage(self._job, task, receipt, read), printed
 
     async def _at_home(self, task: Task, step: str) -> None:
         """Steps of one kind take turns, so that they can share files."""

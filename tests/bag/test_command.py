@@ -64,6 +64,7 @@ def test_a_killed_run_leaves_nothing_running_and_resumes(gridnet_map, folder, bl
     )
     try:
         wait_until(lambda: len(lines_of(folder / "pids")) == 2, seconds=PATIENCE)
+        wait_until(lambda: len(list(folder.glob("*.out"))) == 4)
         (os.killpg if blow == signal.SIGINT else os.kill)(process.pid, blow)
         said = process.communicate(timeout=PATIENCE)[1]
     finally:

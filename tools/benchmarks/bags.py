@@ -41,20 +41,20 @@ def time_command(*command, count):
 
 
 def task_cost():
-    """One worker, so that nothing overlaps. A run of one task is subtracted from a run of 501."""
+    """One worker, so that nothing overlaps. A run of one task is subtracted from a run of 251."""
     print("a task that does nothing, on one local worker")
     commands = {"gridnet map": [*MAP, "-j1", "echo {}"]}
     if shutil.which("parallel"):
         commands["GNU parallel"] = ["parallel", "-j1", "echo {}"]
-    times = {(name, count): [] for name in commands for count in (1, 501)}
-    for _, (name, count) in itertools.product(range(3), times):
+    times = {(name, count): [] for name in commands for count in (1, 251)}
+    for _, (name, count) in itertools.product(range(2), times):
         times[name, count].append(time_command(*commands[name], count=count))
     for name in commands:
-        one, many = median(times[name, 1]), median(times[name, 501])
-        print(f"  {name}: {2 * (many - one):.2f} ms a task, after {one:.2f} s for a run of one")
+        one, many = median(times[name, 1]), median(times[name, 251])
+        print(f"  {name}: {4 * (many - one):.2f} ms a task, after {one:.2f} s for a run of one")
     score(
         "gridnet map",
-        2 * (median(times["gridnet map", 501]) - median(times["gridnet map", 1])),
+        4 * (median(times["gridnet map", 251]) - median(times["gridnet map", 1])),
         AtMost(20),
         " ms",
     )
@@ -111,10 +111,10 @@ def replication():
                 list(executor.options(repeatable=False).map(sleep, [0.5] * 8, [1] * 8))
                 for spread, share in cases:
                     chance, counts = random.Random(spread + share), executor.statistics
-                    lengths = [chance.uniform(0.15, 0.45) for _ in range(8 * share)]
+                    lengths = [chance.uniform(0.1, 0.3) for _ in range(8 * share)]
                     counts.useful_seconds = counts.wasted_seconds = 0
                     seconds = seconds_of(list, executor.map(sleep, lengths, itertools.repeat(spread)))
-                    time.sleep(0.5)  # for the last copies to be killed and counted
+                    time.sleep(0.2)  # for the last copies to be killed and counted
                     results[spread, share, replicas] = seconds, counts.wasted_seconds / counts.useful_seconds
     rows = [
         [

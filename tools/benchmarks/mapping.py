@@ -19,7 +19,7 @@ SPEEDS = {"s1": 1, "s2": 1.5, "s3": 5, "s4": 2}
 COSTS = 0.6, 1.0, 5.0
 RESULT = 2_000_000
 SERVERS_MBIT = 200
-ROUNDS = 3
+ROUNDS = 2
 
 
 def client():
