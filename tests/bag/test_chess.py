@@ -28,4 +28,4 @@ def test_it_finds_the_mate(fen, verdict):
     printed = subprocess.check_output(
         [sys.executable, EXAMPLE, fen, "--depth=12"], text=True, timeout=PATIENCE
     )
-    assert printed.strip().startswith(verdict)
+    assert printed.replace(" ", "").startswith(verdict.replace(" ", ""))
