@@ -2,11 +2,11 @@
 
 import argparse
 import os
-import resource
 import sys
 import tempfile
 
 from gridnet.transport.interfaces import interfaces
+from gridnet.transport.sockets import raise_descriptor_limit
 from tools.benchmarks.targets import rounded
 
 _missed = []
@@ -20,7 +20,7 @@ def score(label, figure, target, unit=""):
 
 def isolate():
     """Ignore the user's settings, stay off the network, and allow many descriptors."""
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    raise_descriptor_limit()
     for variable in [name for name in os.environ if name.startswith("GRIDNET_")]:
         del os.environ[variable]
     os.environ["GRIDNET_FORBID_NETWORKS"] = ",".join(each.host for each in interfaces())  # loopback only

@@ -1,6 +1,4 @@
 import logging
-import resource
-from contextlib import suppress
 
 import typer
 
@@ -13,8 +11,8 @@ def nameserver() -> None:
     import trio
 
     from gridnet.pool import run_nameserver
+    from gridnet.transport.sockets import raise_descriptor_limit
 
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
-    with suppress(ValueError, OSError):  # a descriptor per member
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    raise_descriptor_limit()
     trio.run(run_nameserver)
