@@ -39,7 +39,7 @@ class Executor(concurrent.futures.Executor):
         policy: Policy = Policy(),  # noqa: B008
     ) -> None:
         self._requires, self._repeatable = parse_requires(requires), repeatable
-        self._session = Session(pool, workers, open_workshop)
+        self._session = Session(pool, workers, partial(open_workshop, for_functions=True))
         self._queue = WorkQueue(self._session.cluster, policy)
         self.statistics = self._queue.statistics
         self._unfinished: set[Future[Any]] = set()
@@ -77,9 +77,13 @@ class Executor(concurrent.futures.Executor):
             raise ValueError("chunksize must be at least 1")
         if chunksize == 1:
             return super().map(fn, *iterables, timeout=timeout)
+
+        def call_each(chunk: list[tuple[Any, ...]]) -> list[T]:  # travels by value, so needs no import there
+            return [fn(*args) for args in chunk]
+
         calls = zip(*iterables, strict=False)
         chunks = iter(lambda: list(itertools.islice(calls, chunksize)), [])
-        return itertools.chain.from_iterable(super().map(partial(_call_each, fn), chunks, timeout=timeout))
+        return itertools.chain.from_iterable(super().map(call_each, chunks, timeout=timeout))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._stop_taking(cancel_futures)
@@ -149,7 +153,3 @@ def _pass_on_cancel(work: asyncio.Future[Any], loop: asyncio.AbstractEventLoop, 
     if future.cancelled():
         with suppress(RuntimeError):  # the loop has ended
             loop.call_soon_threadsafe(work.cancel)
-
-
-def _call_each(function: Callable[..., T], calls: list[tuple[Any, ...]]) -> list[T]:
-    return [function(*args) for args in calls]

@@ -141,9 +141,9 @@ class Workshop(WorkerPlugin):
 
 
 @asynccontextmanager
-async def open_workshop() -> AsyncIterator[Workshop]:
+async def open_workshop(for_functions: bool = False) -> AsyncIterator[Workshop]:
     folder = Path(tempfile.mkdtemp(prefix="gridnet-bag-"))
-    async with open_sandbox(folder) as sandbox:
+    async with open_sandbox(folder, for_functions) as sandbox:
         yield Workshop(folder, sandbox)
 
 

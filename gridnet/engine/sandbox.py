@@ -17,7 +17,8 @@ from gridnet.engine.warden import FUNCTION, LENGTH, SHELL
 class Sandbox:
     """A process that runs one call at a time. Cancelling a call kills it, and all that it started."""
 
-    def __init__(self, control: socket.socket) -> None:
+    def __init__(self, control: socket.socket, kind: bytes) -> None:
+        self._kind = kind
         self._control = control
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
@@ -50,7 +51,7 @@ class Sandbox:
         self.close()
         ours, theirs = socket.socketpair()
         with theirs:
-            socket.send_fds(self._control, [b"!"], [theirs.fileno()])
+            socket.send_fds(self._control, [self._kind], [theirs.fileno()])
         reader, writer = await asyncio.open_connection(sock=ours)
         await reader.readexactly(1)
         self._streams = reader, writer
@@ -63,13 +64,13 @@ class Sandbox:
 
 
 @asynccontextmanager
-async def open_sandbox(folder: Path) -> AsyncIterator[Sandbox]:
+async def open_sandbox(folder: Path, for_functions: bool = False) -> AsyncIterator[Sandbox]:
     """When the block ends or this process dies, the sandbox's processes are killed and `folder` removed."""
     ours, theirs = socket.socketpair()
     with theirs:
         command = [sys.executable, "-P", warden.__file__, str(folder), *sys.path]
         process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
-    sandbox = Sandbox(ours)
+    sandbox = Sandbox(ours, FUNCTION if for_functions else SHELL)
     try:
         await sandbox.renew()
         yield sandbox

@@ -3,10 +3,11 @@
 Its standard input is a socket. Each socket that arrives there replaces the running process by one that
 serves the new socket. When the input closes, as it does however the worker ends, nothing is left behind.
 
-It is run by its path, and starts several times sooner for not importing gridnet.
+It is run by its path, and imports gridnet only for functions: for scripts it starts several times sooner.
 """
 
 import ctypes
+import importlib
 import os
 import pickle
 import select
@@ -110,11 +111,13 @@ class Warden:
         while True:
             signal.signal(signal.SIGCHLD, self._reap)
             self._reap()
-            _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+            kind, descriptors, _, _ = socket.recv_fds(control, 1, 1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             _kill_descendants()
             if not descriptors:
                 return
+            if kind == FUNCTION:  # once here, and not again after every kill
+                importlib.import_module("gridnet.pool.shipping")
             self._connection.close()
             self._connection = socket.socket(fileno=descriptors[0])
             self._connection.set_inheritable(False)
