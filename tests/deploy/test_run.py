@@ -32,6 +32,12 @@ def test_arguments_and_variables_stay_text_and_nothing_is_left(world, site):
     assert not [job for job in world.jobs(site).values() if job["command"][2:3] == [script]]
 
 
+def test_variables_reach_only_the_command(world):
+    done = world.gridnet("run local --env files=data --env PATH=/none -- /bin/sh -c 'echo $files $PATH'")
+    assert done.stdout == "data /none\n"
+    assert not (world.desk / "data.status").exists()
+
+
 def test_a_failed_job_gives_its_status_and_overwrites_no_result(world):
     (world.desk / "result").write_text("good")
     script = "echo half >result; echo oops >&2; exit $((3 * GRIDNET_RANK))"

@@ -169,8 +169,10 @@ def _script(site: Site, order: Submit, rank: str, folder: Path, directory: Path)
         f'files={shlex.quote(str(folder / "ranks"))}/"$GRIDNET_RANK"',
         'exec >>"$files.out" 2>>"$files.err"',
         f'export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"',
+        "(",  # the user's variables, such as PATH, are for the command and not for this script
         *(f"export {name}={shlex.quote(value)}" for name, value in (variables | order.environment).items()),
-        shlex.join(["sh", "-c", _START, "gridnet", str(directory), *order.command]),
+        shlex.join(["exec", "/bin/sh", "-c", _START, "gridnet", str(directory), *order.command]),
+        ")",
         "status=$?",
         'echo $status >"$files.draft" && mv "$files.draft" "$files.status"',
         "exit $status",
