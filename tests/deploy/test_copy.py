@@ -103,6 +103,29 @@ def test_thousands_of_names_and_any_bytes_in_them(here):
     assert read(here / "d") == files
 
 
+def test_a_backslash_in_a_name_is_no_escape(here):
+    write(here / "s", files := {"a\\tb": b"1", "c\\\\d": b"2"})
+    copy([f"s/{name}" for name in files], "d")
+    assert read(here / "d") == files
+
+
+def test_a_private_file_stays_private_when_it_is_replaced(here):
+    write(here, {"new": b"new", "private": b"old"})
+    (here / "new").chmod(0o644)
+    (here / "private").chmod(0o600)
+    copy(["new"], "private")
+    assert (read(here)["private"], (here / "private").stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+@pytest.mark.parametrize("destination", ["local:~/d/", "desk:~/d/", "desk:d/"])
+def test_this_machine_has_a_home_folder_like_any_site(here, tmp_path, monkeypatch, destination):
+    write(tmp_path, {"here/a": b"A", "own-grid/sites.toml": b'[desk]\nhost = "local"'})
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("GRIDNET_HOME", str(tmp_path / "own-grid"))
+    copy(["a"], destination)
+    assert read(here) == read(tmp_path / "d") == {"a": b"A"}
+
+
 def test_a_folder_can_be_copied_into_itself(here):
     write(here, {"s/a": b"A"})
     copy(["s"], "s")

@@ -11,7 +11,7 @@ from typing import TypeVar
 from gridnet.deploy.copying import grid
 from gridnet.deploy.copying.couriers import Fsspec, Sftp
 from gridnet.deploy.copying.location import Location
-from gridnet.deploy.copying.shell import HERE, Adaptor, Offer, Shell, offers_of, runner_of
+from gridnet.deploy.copying.shell import AT_HOME, HERE, Adaptor, Offer, Shell, offers_of, runner_of
 from gridnet.deploy.deployment import Deployment, deployments, find_site
 from gridnet.deploy.errors import DeployError, UnusableError
 from gridnet.deploy.login import Login
@@ -105,8 +105,10 @@ def _open_deployment(host: str) -> Deployment | None:
 
 
 def _adaptors(scheme: str, host: str, stack: ExitStack) -> list[Adaptor]:
-    if scheme == "file" or (scheme == "site" and find_site(host).is_local):
+    if scheme == "file":
         return [HERE]
+    if scheme == "site" and find_site(host).is_local:
+        return [AT_HOME]
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gridnet-")))
     if scheme not in ("site", "ssh", "gridnet"):
         return [Fsspec(scheme, scratch)]

@@ -1,5 +1,6 @@
 """The ways to write where a file is."""
 
+import posixpath
 import re
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -30,7 +31,7 @@ class Location(NamedTuple):
             return cls(scheme, host, scheme + text[len(scheme) :])
         if match := _AT_HOST.fullmatch(text):
             if match[1] == LOCAL:
-                return cls("file", "", match[2] or ".")
+                return cls("file", "", posixpath.expanduser(match[2]) or ".")
             return cls("site", match[1], _from_home(match[2]))
         return cls("file", "", text)
 

@@ -21,14 +21,16 @@ from gridnet.deploy.orders import MARK
 DRAFT = ".gridnet-draft-"
 _SCRIPT_BYTES = 20_000  # of names in one script; quoting can multiply that, and an argument has 128 KiB
 _MARK = shlex.quote(MARK.decode())
-# Each file is replaced in one step. Links and devices are written through, as cp does.
+# Each file is replaced in one step, and keeps its permissions. Links and devices are written through.
 _PLACE = (
     'place() { if [ -d "$1" ] && [ -d "$2" ]; then for f in "$1"/* "$1"/.[!.]* "$1"/..?*; do '
     'if [ -e "$f" ]; then place "$f" "$2/${f##*/}"; fi; done; '
     'elif [ -d "$2" ] || { [ -d "$1" ] && [ -e "$2" ]; }; then '
     'echo "a file and a folder would both be $2" >&2; exit 1; '
     'elif [ -L "$2" ] || { [ -e "$2" ] && ! { [ -f "$2" ] && [ -w "$2" ]; }; }; then cat "$1" >"$2" || exit; '
-    'else mv -f "$1" "$2" || exit; fi; }'
+    'else if [ -e "$2" ]; then { chmod --reference="$2" "$1" || '
+    'chmod "$(stat -c %a "$2" || stat -f %Lp "$2")" "$1"; } 2>/dev/null; fi; '
+    'mv -f "$1" "$2" || exit; fi; }'
 )
 
 # Runs a script with this input and output. Returns its exit status and what it wrote to standard error.
@@ -108,7 +110,8 @@ class Shell:
 
     def _receive(self, offer: Offer, draft: str) -> None:
         names = shlex.join(f"./{name}" for name in offer.names)
-        pack = f"cd {_word(offer.folder)} && echo {_MARK} && tar -chf - --exclude='{DRAFT}*' {names}"
+        tar = "TAR_OPTIONS=--no-unquote tar"  # or GNU's would read backslashes in names as escapes
+        pack = f"cd {_word(offer.folder)} && echo {_MARK} && {tar} -chf - --exclude='{DRAFT}*' {names}"
         unpack = (
             f"while IFS= read -r line; do case $line in *{_MARK}) break;; esac; done; "
             f"tar -xof - -C {draft} && "
@@ -144,7 +147,9 @@ class Shell:
         return os.fsdecode(answer)
 
 
-HERE = Shell("local", runner_of(lambda script: ["sh", "-c", script]), start="")
+_run_here = runner_of(lambda script: ["sh", "-c", script])
+HERE = Shell("local", _run_here, start="")
+AT_HOME = Shell("local", _run_here)  # this machine as a site, whose paths start at the home folder
 
 
 def split(path: str) -> tuple[str, str]:
