@@ -158,9 +158,8 @@ async def open_factory(
 
         dialler = RouterDialler(settings, Credential(Suite.ROUTER, keys.router), logins)
         uplink = Uplink(holder, port.getsockname()[1], settings, dialler, Envelopes(keys.derive("signals")))
-        node = Node(
-            name, settings, credential, keeper, uplink, Ports(holder, credential, keeper, resumption), nursery
-        )
+        ports = Ports(holder, credential, keeper, resumption, uplink.has_lost_name)
+        node = Node(name, settings, credential, keeper, uplink, ports, nursery)
         answerer = Answerer(node)
         factory = SocketFactory(node, keys, resumption)
         stack.callback(factory._close)

@@ -95,7 +95,9 @@ class Ports:
         credential: Credential,
         keeper: Keeper,
         resumption: Resumption,
+        name_lost: Callable[[], bool],
     ) -> None:
+        self._name_lost = name_lost
         self._holder = holder
         self._credential = credential
         self._keeper = keeper
@@ -154,6 +156,8 @@ class Ports:
             return Refusal(f"the node at that address is {name}, not {hello.wanted}", wrong_node=True)
         if hello.instance not in (None, self._holder.instance):
             return Refusal(f"the node at that address is another run of {name}", wrong_node=True)
+        if hello.instance and not hello.resuming and self._name_lost():
+            return Refusal(f"the node at that address has lost the name {name}", wrong_node=True)
         objection = self._objection(hello, method)
         if hello.resume and not objection:
             self._resumption.expect(hello.resume)

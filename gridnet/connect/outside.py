@@ -1,11 +1,12 @@
 """How a node looks from other sites: its address there, and what its NAT does to ports."""
 
+from ipaddress import ip_network
 from typing import NamedTuple
 
 from gridnet.address import Endpoint
 from gridnet.transport.attempts import Attempts
 from gridnet.transport.doors import Door, Reached, RouterDialler, TcpDoor
-from gridnet.transport.interfaces import link_to, parse_host
+from gridnet.transport.interfaces import is_among, link_to, parse_host
 from gridnet.transport.race import Turn
 from gridnet.transport.sockets import as_endpoint
 from gridnet.wire.control import Role, RouterHello
@@ -13,6 +14,9 @@ from gridnet.wire.members import Nat
 
 _MAX_GAP = 200  # ports that other hosts may take from a sequential NAT between two of our probes
 _MAX_STEP = 4
+_BEHIND_NATS = tuple(
+    map(ip_network, ("127.0.0.0/8", "::1", "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16"))
+)
 
 
 class Mapping(NamedTuple):
@@ -28,9 +32,9 @@ class Outside(NamedTuple):
     step: int = 0  # between the ports of a sequential NAT
 
     def behind(self, door: Door, router_outside: Endpoint | None) -> "Outside":
-        """A router on our own network can't see our NAT, but it has been told about its own."""
+        """A router at our own site can't see our NAT, but it has been told about its own."""
         if router_outside and self.nat is Nat.NONE and isinstance(door, TcpDoor):
-            if parse_host(self.host).is_loopback or link_to(door.pair.target.host):
+            if is_among(self.host, _BEHIND_NATS) or link_to(door.pair.target.host):
                 return Outside(router_outside.host, Nat.PRESERVING)
         return self
 

@@ -9,7 +9,7 @@ from gridnet.connect.carrier import CHUNK, Carrier
 from gridnet.errors import ProtocolError
 from gridnet.tasks import Changes, open_service_nursery
 from gridnet.transport.conduits import Buffer, flat_view
-from gridnet.transport.keeper import LINGER
+from gridnet.transport.keeper import LINGER, Keeper
 from gridnet.transport.stream import Stream
 from gridnet.wire.ledger import MAX_CHUNK, Ledger
 
@@ -35,11 +35,12 @@ class _Turn:
 class ResumableStream(Stream):
     """`path` is that of the present carrier."""
 
-    def __init__(self, carrier: Stream, give_up_after: float) -> None:
+    def __init__(self, carrier: Stream, keeper: Keeper, give_up_after: float) -> None:
         self.peer, self.path = carrier.peer, carrier.path
         self.heard = trio.current_time()
         self.carried = True
         self.carrier_changed = Changes()
+        self._keeper = keeper
         self._give_up_after = give_up_after
         self._ledger = Ledger()
         self._carrier: Carrier | None = None
@@ -48,7 +49,7 @@ class ResumableStream(Stream):
         self._living = trio.CancelScope()
         self._to_send, self._to_read, self._room = (trio.lowlevel.ParkingLot() for _ in range(3))
         self._sending, self._receiving = _Turn("sending"), _Turn("receiving")
-        self._closed = self._torn = False
+        self._closed = self._torn = self._mid_write = False
         self._failure = ""
 
     async def send_all(self, data: Buffer) -> None:
@@ -56,7 +57,7 @@ class ResumableStream(Stream):
             await trio.lowlevel.checkpoint_if_cancelled()
             self._check_sendable()
             rest = data if isinstance(data, bytes) else flat_view(data)
-            start = 0
+            start, self._mid_write = 0, True
             try:
                 while start < len(rest):
                     await self._wait_for_room()
@@ -66,6 +67,7 @@ class ResumableStream(Stream):
                     start += len(chunk)
             finally:
                 self._torn |= 0 < start < len(rest)
+                self._mid_write = False
             await trio.lowlevel.cancel_shielded_checkpoint()
 
     async def wait_send_all_might_not_block(self) -> None:
@@ -111,11 +113,12 @@ class ResumableStream(Stream):
             return data
 
     def close(self, *, clean: bool) -> None:
+        """After a clean close it goes on resuming until all is delivered, unless its factory is closing."""
         if not self._closed:
             self._closed = True
-            self._ledger.ending |= clean and not self._torn and not (self._room and self._sending.taken)
-            self._living.deadline = trio.current_time() + LINGER
+            self._ledger.ending |= clean and not self._torn and not self._mid_write
             self._wake_all()
+        self._linger()
 
     def switch_to(self, carrier: Stream) -> None:
         if self._next_carrier:
@@ -170,7 +173,7 @@ class ResumableStream(Stream):
                 self.heard = max(self.heard, carrier.heard)
                 if self._closed:
                     if ledger.acknowledged > acknowledged:
-                        self._living.deadline = self.heard + LINGER
+                        self._linger()
                     self._to_send.unpark()
                 elif ledger.owes_ack:
                     self._push()
@@ -206,6 +209,10 @@ class ResumableStream(Stream):
             self._ledger.owes_ack = True
             self._push()
         carrying.cancel()
+
+    def _linger(self) -> None:
+        if self._keeper.leaving or not self._ledger.ending:
+            self._living.deadline = trio.current_time() + LINGER
 
     def _take(self, limit: int) -> bytes:
         pieces = []

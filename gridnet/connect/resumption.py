@@ -48,7 +48,7 @@ class Resumption:
         return stream
 
     def _begin(self, carrier: Stream) -> ResumableStream:
-        stream = ResumableStream(carrier, self._give_up_after)
+        stream = ResumableStream(carrier, self._keeper, self._give_up_after)
         self._keeper.streams.add(stream)
         return stream
 

@@ -42,6 +42,7 @@ async def dial(call: Call, sighting: Sighting, turn: Turn) -> Won:
     try:
         with call.attempts.trying(Method.REVERSE, "", "", call.node.settings.timeouts.reverse):
             attachment = await call.node.uplink.attached()
+            turn.end_in(handshake_patience(call.round_trip))  # a frozen router may keep the signal
             with attachment.converse(sighting.place, Method.REVERSE) as conversation:
                 return await first_of(partial(greet_callers, conversation))
     finally:

@@ -22,7 +22,7 @@ from gridnet.errors import ConnectError
 from gridnet.transport import sockets
 from gridnet.transport.attempts import reason_of
 from gridnet.transport.interfaces import is_among, source_towards
-from gridnet.transport.race import Turn, patience, race
+from gridnet.transport.race import Turn, handshake_patience, patience, race
 from gridnet.wire.members import Nat, Opening, Refusal, SpliceAnswer, SpliceOffer, SpliceOpened
 
 _LADDER = (
@@ -70,6 +70,7 @@ async def _attempt(
             _Port(node, far.outside) as port,
         ):
             conversation.send(SpliceOffer(await port.foretell(attachment), opening, call.round_trip))
+            turn.end_in(handshake_patience(call.round_trip))
             answered: SpliceAnswer = await conversation.receive(SpliceAnswer)
             if opening.by_dialler:
                 port.open(answered.endpoint, opening)

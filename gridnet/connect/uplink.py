@@ -97,8 +97,11 @@ class Uplink:
                 await trio.sleep(_RETRY_SECONDS)
         return self.attachment
 
+    def has_lost_name(self) -> bool:
+        return isinstance(self.failure, NameInUseError)
+
     async def wait_name_lost(self) -> None:
-        while not isinstance(self.failure, NameInUseError):
+        while not self.has_lost_name():
             await self._changed.wait()
 
     async def find(self, name: str) -> Sighting:

@@ -1,7 +1,9 @@
 """Leaving the terminal, for hosts without a user-level systemd."""
 
+import atexit
 import logging.handlers
 import os
+import queue
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +17,13 @@ def start_logging(file: Path | None) -> None:
     if file:
         file.touch(0o600)
         handler = logging.handlers.RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=_OLD_LOGS)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[handler])
+    # A thread writes the lines, so that a hung home folder or a full pipe doesn't stop the router.
+    lines = queue.SimpleQueue[logging.LogRecord]()
+    writer = logging.handlers.QueueListener(lines, handler)
+    writer.start()
+    atexit.register(writer.stop)
+    queued = logging.handlers.QueueHandler(lines)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[queued])
 
 
 def detach(log: Path) -> Callable[[], None]:

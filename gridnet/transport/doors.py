@@ -115,7 +115,13 @@ class RouterDialler:
             refused = {each.target for each in attempts if each.outcome is Outcome.REFUSED}
             return [TcpDoor(pair) for pair in tier if str(pair.target) not in refused]
 
-        return await self._race(map(worth_trying, tiers_of_pairs(endpoints, self._settings)), hello, attempts)
+        # A node splices in the family that it attached with, and nearly every other node has IPv4.
+        tiers = (
+            worth_trying([pair for pair in tier if sockets.family_of(pair.target.host) == family])
+            for tier in tiers_of_pairs(endpoints, self._settings)
+            for family in (socket.AF_INET, socket.AF_INET6)
+        )
+        return await self._race(tiers, hello, attempts)
 
     async def knock(self, door: Door, hello: RouterHello, attempts: Attempts, turn: Turn) -> Reached:
         over_ssh = isinstance(door, SshForward)

@@ -25,6 +25,7 @@ class Closable(Protocol):
 class Keeper:
     def __init__(self, nursery: trio.Nursery, dead_after: float) -> None:
         self.streams: WeakSet[Closable] = WeakSet()
+        self.leaving = False
         self._nursery = nursery
         self._dead_after = dead_after
         self._watched: WeakSet[socket.socket] = WeakSet()
@@ -85,6 +86,7 @@ class Keeper:
                     kernel.limit_retransmission(sock, self._dead_after)
 
     async def _finish(self, *, clean: bool, patient: bool) -> None:
+        self.leaving = True
         for stream in list(self.streams):
             stream.close(clean=clean)
         try:
@@ -102,7 +104,7 @@ async def _deliver(sock: socket.socket, unsent: bytes) -> None:
                 await sockets.send_all(sock, unsent)
         sock.shutdown(socket.SHUT_WR)
         pause, outstanding, give_up = 0.001, None, trio.current_time() + _BLIND_LINGER
-        while (left := kernel.unacknowledged_bytes(sock)) != 0 and trio.current_time() < give_up:
+        while (left := _undelivered(sock)) != 0 and trio.current_time() < give_up:
             if left != outstanding:
                 outstanding, give_up = left, trio.current_time() + LINGER
             with trio.move_on_after(pause):
@@ -110,6 +112,12 @@ async def _deliver(sock: socket.socket, unsent: bytes) -> None:
                 if not sock.recv(65536):
                     return
             pause = min(2 * pause, 0.1)
+
+
+def _undelivered(sock: socket.socket) -> int | None:
+    left = kernel.unacknowledged_bytes(sock)
+    # What ssh has read dies with it, so through a login only the other end's close proves delivery.
+    return (left or 0) + 1 if sock.family == socket.AF_UNIX else left
 
 
 @asynccontextmanager

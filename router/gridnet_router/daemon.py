@@ -135,14 +135,19 @@ class Router:
     async def _publish(self, task_status: trio.TaskStatus[None]) -> None:
         published = self.endpoints
         contact = write_contact(self.settings.home, self.name, published)
+
+        def republish(endpoints: list[Endpoint]) -> None:
+            nonlocal contact, published
+            with suppress(OSError):
+                if published != endpoints or not contact.exists():
+                    contact, published = write_contact(self.settings.home, self.name, endpoints), endpoints
+
         try:
             task_status.started()
             while True:
                 await trio.sleep(_REPUBLISH_SECONDS)
-                with suppress(OSError):  # a shared home can be away or full for a while
-                    if published != self.endpoints or not contact.exists():
-                        contact = write_contact(self.settings.home, self.name, self.endpoints)
-                        published = self.endpoints
+                # A shared home can be full, or hang, for a while.
+                await trio.to_thread.run_sync(republish, self.endpoints)
         finally:
             with suppress(OSError):
                 contact.unlink()

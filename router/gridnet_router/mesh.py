@@ -194,6 +194,10 @@ class Mesh:
             if peer is not source:
                 peer.link.post(state)
         before, self._reachable = self._reachable, self.topology.reachable()
+        # Routers beyond us may have forgotten those that are back, whose states are no news here.
+        for router, peer in itertools.product(self._reachable - before - {state.id}, self.peers):
+            if peer is not source:
+                peer.link.post(self.topology.states[router])
         if before - self._reachable:
             self._unsure_until = trio.current_time() + _REGROUPING_SECONDS
         for inquiry in self._inquiries.values():

@@ -46,6 +46,15 @@ class Pumps:
                     self._paid_until = max(self._paid_until, trio.current_time() - 0.02) + size / self._rate
                     await trio.sleep_until(self._paid_until)
 
+    async def discard(self, source: socket.socket) -> None:
+        """Return when `source` has ended."""
+        with suppress(OSError):
+            while True:
+                await wait_readable(source)
+                with suppress(BlockingIOError):
+                    if not source.recv_into(self._buffer):
+                        return
+
     def release_pipes(self) -> None:
         """Idle pipes count against the user's quota too."""
         while self._idle_pipes:

@@ -13,7 +13,7 @@ from gridnet.settings import RouterPolicy
 from gridnet.tasks import Changes, open_service_nursery
 from gridnet.transport.attempts import reason_of
 from gridnet.transport.doors import Door
-from gridnet.transport.keeper import LINGER, Keeper
+from gridnet.transport.keeper import Keeper
 from gridnet.transport.link import Link
 from gridnet.wire.control import MAX_HOPS, Relay
 from gridnet.wire.preamble import TOKEN_SIZE, Status, encode_answer
@@ -137,10 +137,10 @@ class Relays:
             def count(size: int) -> None:
                 moved[source] += size
 
-            with suppress(SinkLostError):
+            try:
                 await self.pumps.pump(source, sink, count)
-                nursery.cancel_scope.cancel()
-            await trio.sleep(LINGER)  # what the lost end sent before it went is still on its way
+            except SinkLostError:
+                await self.pumps.discard(source)  # what the lost end sent before it went is still on its way
             nursery.cancel_scope.cancel()
 
         self.total += 1

@@ -135,3 +135,23 @@ def test_closed_clusters_are_relayed_over_a_one_way_link(lab):
 def test_a_site_that_lets_out_only_the_routers_port_is_relayed(lab):
     alice, bob = two_sites(lab, Nat(outbound=[17878]), Firewall())
     assert alice.reach(bob).method == bob.reach(alice).method == "relay"
+
+
+def test_a_node_on_another_subnet_than_its_router_is_spliced(lab):
+    hub, campus = lab.host("hub"), lab.site("campus", Nat())
+    RouterProcess(hub)
+    inside = campus.host("campus-router")
+    RouterProcess(inside, hub)
+    alice = NodeProcess(campus.site("physics", Open(), subnet="10.9.0.0/24").host("alice"), inside)
+    assert alice.reach(NodeProcess(lab.site("home", Nat()).host("bob"), hub)).method == "splice"
+
+
+def test_a_node_with_both_families_splices_with_one_that_has_only_ipv4(lab6):
+    hub, home = lab6.host("hub"), lab6.site("home", Nat()).host("alice")
+    RouterProcess(hub)
+    home.set_file("/etc/hosts", f"{hub.address6} both\n{hub.address} both\n")
+    campus = lab6.site("campus", Firewall())
+    campus.uplink.drop("meta protocol ip6")
+    bob = NodeProcess(campus.host("bob"), hub)
+    for number in range(3):
+        assert NodeProcess(home, "both", name=f"alice{number}").reach(bob).method == "splice"

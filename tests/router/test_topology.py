@@ -4,12 +4,14 @@ import itertools
 import math
 import random
 from contextlib import AsyncExitStack
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gridnet
+from gridnet.tasks import open_service_nursery
 from gridnet.wire.control import LinkState
 from gridnet_router import open_router
 from gridnet_router.topology import Topology
@@ -72,3 +74,17 @@ async def test_running_routers_relay_across_a_random_graph_of_one_way_links(seed
             hops = dialled.path.routers
             assert (hops[0], hops[-1]) == (one.site, other.site) and len(set(hops)) == len(hops)
             await exchange(dialled, accepted, rng.randbytes(100_000))
+
+
+async def test_routers_that_were_forgotten_during_an_outage_are_learnt_again(home):
+    gridnet.keys.create_key(home)
+    start = partial(open_router, listen="127.0.0.1:0", publish=False)
+    async with start() as a, start(peers=[a.address]) as b, start() as c, start(peers=[c.address]):
+        topology = a._mesh.topology
+        for _ in range(2):
+            async with open_service_nursery() as nursery:
+                nursery.start_soon(b.keep_linked, c.address)
+                await eventually(lambda: len(topology.reachable()) == 3, seconds=5)
+            await eventually(lambda: len(topology.strays()) == 2)
+            for stray in topology.strays():
+                del topology.states[stray]
