@@ -95,9 +95,12 @@ def speed_up():
 
 
 def replication():
-    """Eight workers whose speeds are spread evenly on a log scale. Tasks differ by up to half their mean."""
+    """Eight workers whose speeds are spread evenly on a log scale. Tasks differ by up to half their mean.
+
+    As in MyGrid's study, the same amount of work is cut into few or many tasks.
+    """
     print("tasks that sleep, on 8 workers of uneven speed; time, and wasted over useful worker time")
-    cases = list(itertools.product([4, 16], [2, 5]))
+    cases = list(itertools.product([4, 16], [0.5, 1, 2, 5]))
     results = {}
 
     def sleep(seconds, spread):
@@ -111,7 +114,7 @@ def replication():
                 list(executor.options(repeatable=False).map(sleep, [0.5] * 8, [1] * 8))
                 for spread, share in cases:
                     chance, counts = random.Random(spread + share), executor.statistics
-                    lengths = [chance.uniform(0.1, 0.3) for _ in range(8 * share)]
+                    lengths = [chance.uniform(0.25, 0.75) / share for _ in range(int(8 * share))]
                     counts.useful_seconds = counts.wasted_seconds = 0
                     seconds = seconds_of(list, executor.map(sleep, lengths, itertools.repeat(spread)))
                     time.sleep(0.2)  # for the last copies to be killed and counted
