@@ -1,5 +1,6 @@
 """Nonsense costs its sender the connection, and nobody else anything."""
 
+import copy
 import zlib
 from contextlib import suppress
 
@@ -132,7 +133,7 @@ def damaged(draw, thing):
     fields = [msgspec.msgpack.decode(encode(thing))]
     for _ in range(draw(st.integers(0, 2))):
         holder, key = draw(st.sampled_from(list(places(fields))))
-        holder[key] = draw(anything)
+        holder[key] = copy.deepcopy(draw(anything))  # a later step may change it
     return encode(fields[0])
 
 
