@@ -30,7 +30,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _CLOSERS = {"'": "'", '"': '"', "`": "`", "(": ")", "$(": ")", "$((": ")", "#": "\n"}
-_OPENERS = {"'": (), "#": (), '"': ("`", "$(", "$(("), "$((": ("(", "`", "$(", "$((")}
+_EXPANSIONS = ("`", "$(", "$((")
+_OPENERS = {"'": (), "#": (), '"': _EXPANSIONS, "<<": _EXPANSIONS, "$((": ("(", *_EXPANSIONS)}
 
 
 def variables_for(text: str | None, number: int) -> dict[str, str]:
@@ -50,7 +51,11 @@ def fill(name: str, variables: dict[str, str]) -> str:
 def with_placeholder(command: str, settings: str) -> str:
     """If neither the command nor the text of its settings uses the input, it becomes the last argument."""
     used = PLACEHOLDER.search(command + settings) or re.search("GRIDNET_(INPUT|TASK)", command + settings)
-    return command if used or not command.strip() else f"{command.rstrip()} {{}}"
+    if used or not command.strip():
+        return command
+    if ending := re.search(r"(?<!\\)[;&|]\Z", command.rstrip()):
+        raise BagError(f"the command ends in {ending[0]}, so each input would be run: put {{}} where it goes")
+    return f"{command.rstrip()} {{}}"
 
 
 def mentioned_in(command: str, variables: dict[str, str]) -> list[str]:
@@ -77,9 +82,9 @@ def script_for(command: str, variables: dict[str, str]) -> str:
 
 
 @lru_cache
-def _translate(command: str, kinds: tuple[tuple[str, bool], ...]) -> str:
+def _translate(command: str, kinds: tuple[tuple[str, bool], ...], outermost: str = "") -> str:
     variables = dict(kinds)  # whether each holds a whole number
-    script, inside, position = [], [""], 0
+    script, inside, position = [], [outermost], 0
     heredocs: list[re.Match[str]] = []
     while token := _TOKEN.match(command, position):
         text, context = token[0], inside[-1]
@@ -114,7 +119,7 @@ def _reference(placeholder: str, inside: list[str], variables: dict[str, bool]) 
         if not variables[variable]:
             raise BagError(f"{placeholder} is used in $((…)), and its input is not a whole number")
         return f"${{{variable}}}"
-    return {'"': "${%s}", "'": "'\"${%s}\"'"}.get(inside[-1], '"${%s}"') % variable
+    return {'"': "${%s}", "<<": "${%s}", "'": "'\"${%s}\"'"}.get(inside[-1], '"${%s}"') % variable
 
 
 def _heredoc_body(rest: str, end: str) -> str:
@@ -123,7 +128,8 @@ def _heredoc_body(rest: str, end: str) -> str:
 
 
 def _heredoc(body: str, quoted: bool, variables: dict[str, bool]) -> str:
-    filled = PLACEHOLDER.sub(lambda found: _reference(found[0], ['"'], variables), body)
-    if quoted and filled != body:
+    if not quoted:
+        return _translate(body, tuple(variables.items()), "<<")
+    if any(VARIABLES[found] in variables for found in PLACEHOLDER.findall(body)):
         raise BagError("a placeholder can't be filled in a quoted here-document: read $GRIDNET_INPUT there")
-    return filled
+    return body

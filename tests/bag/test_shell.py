@@ -16,6 +16,7 @@ PLACES = [
     'printf %s "`printf "<%s>" {}`"',
     "# it's a comment\nprintf %s \\<{}\\>",
     "head -c -1 <<END\n<{}>\nEND",
+    "head -c -1 <<END\n$(printf '<%s>' {})\nEND",
 ]
 
 
@@ -46,6 +47,21 @@ def test_arithmetic_takes_only_numbers():
     assert output("echo $(( {} << 1 ))", "21") == "42\n"
     with pytest.raises(BagError, match="whole number"):
         output("echo $(( {} ))", "x=1")
+    assert output("cat <<END\nit's \"$(( {} << 1 ))\nEND\necho {}", "21") == "it's \"42\n21\n"
+    with pytest.raises(BagError, match="whole number"):
+        output("cat <<END\n$(( {} ))\nEND", "a[$(date)]")
+
+
+def test_a_quoted_here_document_takes_no_placeholder():
+    assert output("cat <<'END'\n$x \\{}\nEND", "a") == "$x \\{}\n"
+    with pytest.raises(BagError, match="here-document"):
+        output("cat <<'END'\n{}\nEND", "a")
+
+
+@pytest.mark.parametrize("command", ["wc -l;", "wc -l & ", "sort |"])
+def test_an_unused_input_never_becomes_a_command(command):
+    with pytest.raises(BagError, match="each input would be run"):
+        with_placeholder(command, "[]")
 
 
 def test_an_unused_input_becomes_the_last_argument():
