@@ -29,10 +29,13 @@ async def fetch_printed(journal: Journal, task: Task, receipt: Receipt, read: Re
     return [path for _, path in copies]
 
 
-async def stage(job: Job, task: Task, receipt: Receipt, read: Reader) -> list[tuple[str, str]]:
+async def stage(
+    job: Job, task: Task, put: list[File], receipt: Receipt, read: Reader
+) -> list[tuple[str, str]]:
     """Fetch the outputs, and return the moves that would put them in place."""
     copies: list[tuple[File, Path]] = []
     moves: list[tuple[str, str]] = []
+    sent = {(file.path, file.size, file.modified) for file in put}
     for name, found in receipt.outputs.items():
         for file in found:
             path = posixpath.normpath(f"{task.get.get(name) or results_of(job, task)}/{file.name}")
@@ -41,6 +44,8 @@ async def stage(job: Job, task: Task, receipt: Receipt, read: Reader) -> list[tu
                 continue
             if (job.folder / path).is_dir():
                 raise TaskError(f"its output {path} can't be written: a folder has that name")
+            if (str(job.folder / path), file.size, file.modified) in sent and _has_changed(job, path, file):
+                continue  # the task left its copy alone, which mustn't undo an edit of the original
             staged = posixpath.join(posixpath.dirname(path), f".gridnet-{task.key}-{len(moves)}.part")
             copies.append((file, job.folder / staged))
             moves.append((staged, path))
@@ -52,6 +57,11 @@ async def stage(job: Job, task: Task, receipt: Receipt, read: Reader) -> list[tu
                 (job.folder / staged).unlink()
         raise
     return moves
+
+
+def _has_changed(job: Job, path: str, then: File) -> bool:
+    original = job.folder / path
+    return original.exists() and original.stat().st_mtime_ns != then.modified
 
 
 async def commit(job: Job, journal: Journal, record: Record, printed: list[Path]) -> None:

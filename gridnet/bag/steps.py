@@ -80,7 +80,7 @@ class Steps(AsyncExitStack):
         printed = await outputs.fetch_printed(self._journal, task, receipt, read)
         if receipt.error:
             raise receipt.error
-        return server, await outputs.stage(self._job, task, receipt, read), printed
+        return server, await outputs.stage(self._job, task, put, receipt, read), printed
 
     async def _at_home(self, task: Task, step: str) -> None:
         """Steps of one kind take turns, so that they can share files."""

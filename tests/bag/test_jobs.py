@@ -58,6 +58,14 @@ def test_large_files_and_folders_both_ways(run, folder):
     assert sorted(path.name for path in (folder / "copy").iterdir()) == ["empty", "large"]
 
 
+def test_an_untouched_copy_does_not_undo_an_edit_of_the_original(run, folder):
+    for name in "by-name", "by-path":
+        (folder / name).write_text("old")
+    inputs = ["by-name", str(folder / "by-path")]
+    assert not any(run(Template("printf edited > {}", inputs, put="{}", get="{}")))
+    assert [path.read_text() for path in folder.iterdir()] == ["edited", "edited"]
+
+
 def test_a_failed_task_commits_nothing_and_stops_no_other(run, folder):
     (folder / "taken").mkdir()
     (folder / "shared").write_text("x")
