@@ -47,6 +47,10 @@ class Steps(AsyncExitStack):
         }
         stamps = {path: files.stamp(sent[name]) for name, path in (named | task.put).items()}
         stamps |= {path: files.stamp(self._mirrors.original(path)) for path in task.mirror.values()}
+        if task.input and task.input.startswith("/") and os.path.isfile(task.input):  # noqa: PTH113
+            stamps[task.input] = files.stamp(
+                files.walk(".", Path(task.input))
+            )  # read through a shared folder
         attempt = partial(self._attempt, task, [file for each in sent.values() for file in each])
         requires = parse_requires(task.template.requires)
         server, moves, printed = await self._queue.run(attempt, requires, task.template.repeatable)

@@ -114,6 +114,15 @@ def test_results_of_an_edited_script_are_kept_only_on_request(run, folder):
     assert run.printed == [b"old\n", b"new\n"]
 
 
+def test_an_edited_input_with_an_absolute_path_is_noticed(run, folder):
+    (folder / "a").write_text("old")
+    template = Template("cat {}", [str(folder / "a"), str(folder / "missing")])
+    assert run(template) == [None, "exit status 1"]
+    (folder / "a").write_text("newer")
+    with pytest.raises(BagError, match="/a has changed since task 1"):
+        run(template)
+
+
 def test_attributes_choose_workers(run):
     run(Template("true", [1, 2, 3], requires="slow"), Template("true", [1, 2, 3], requires={"at": "west"}))
     assert run.workers == ["slow-1"] * 3 + ["far-1"] * 3

@@ -19,7 +19,7 @@ def routers(world):
 
 
 def test_repeating_is_harmless_and_mends_a_lost_login(world):
-    home = world.add("box", workers=1, folder="my $things/it's here!")
+    home = world.add("box", workers=1, folder="my $(things)/it's here!")
     theirs = home / ".config/gridnet/key"
     theirs.parent.mkdir(parents=True)
     theirs.write_text("another grid's")
@@ -50,6 +50,7 @@ def test_each_failure_names_its_cause_and_stops_no_other_site(world):
     world.add("unready", setup="module-that-is-missing load python")
     world.add("strict", sshd=["AllowTcpForwarding=no"])
     world.add("full", folder="/dev/null/gridnet")
+    world.add("unset", folder="$NO_SUCH_SCRATCH/gridnet")
     world.add("shellless", sshd=["ForceCommand=internal-sftp"])
     world.set("typo", host="good:23")
     world.clusters["good"].site.set_policy(Firewall(open_ports=[22], reset=True))
@@ -67,6 +68,7 @@ def test_each_failure_names_its_cause_and_stops_no_other_site(world):
     assert "'setup' failed" in errors["unready"]
     assert "forbids port forwarding" in errors["strict"]
     assert "another 'folder'" in errors["full"]
+    assert "$NO_SUCH_SCRATCH is not set" in errors["unset"]
     assert "sftp connections only" in errors["shellless"]
     assert "Connection refused" in errors["typo"]
     assert "holds another key" in errors["keyed"]

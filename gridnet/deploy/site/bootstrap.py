@@ -7,6 +7,7 @@ Under the site's folder, `libraries/DIGEST` holds what gridnet needs and that Py
 import json
 import os
 import platform
+import re
 import shlex
 import shutil
 import site
@@ -72,7 +73,10 @@ def add_environment(draft: Path, target: Path, libraries: Path) -> None:
 
 
 def main(mark: str, place: str, layer: str = "", libraries: str = "") -> None:
-    folder = Path.home() / Path(os.path.expandvars(place)).expanduser()
+    place = os.path.expandvars(place)
+    if unset := re.search(r"\$\{?([A-Za-z_]\w*)", place):
+        sys.exit(f"${unset[1]} is not set there: export it in 'setup', or give the site another 'folder'")
+    folder = Path.home() / Path(place).expanduser()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not layer:
