@@ -10,8 +10,9 @@ from gridnet_router import open_router
 
 pytest_plugins = ["tests.lab.fixtures"]
 
-# A shell starts background jobs with Ctrl-C ignored, and the programs under test would inherit that.
+# A job in the background has these ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, lambda *_: None)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -8,10 +8,6 @@ from gridnet.transport.conduits import BATCH, Buffer
 from gridnet.transport.stream import SocketStream, Stream
 from gridnet.wire.ledger import MAX_CHUNK, Ledger
 
-# A turn of the scheduler costs more than a copy, so data moves in large chunks. The frames' headers must fit
-# beside one, or they would take a system call of their own.
-CHUNK = MAX_CHUNK // BATCH * BATCH - 64
-
 
 class Carrier:
     """Any task may `push`, so data needs no hand-over. One task must `drain` what finds the socket full."""
@@ -55,7 +51,7 @@ class Carrier:
         """Feed the ledger what has arrived, and return whether more can follow."""
         await (wait_readable(self._conduit.sock) if self._exhausted else trio.lowlevel.checkpoint())
         self._exhausted, size = False, 0
-        while size < CHUNK:
+        while size < MAX_CHUNK:
             try:
                 data = self._conduit.receive(MAX_CHUNK)
             except BlockingIOError:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import trio
 
-from gridnet.connect.carrier import CHUNK, Carrier
+from gridnet.connect.carrier import Carrier
 from gridnet.errors import ProtocolError
 from gridnet.tasks import Changes, open_service_nursery
 from gridnet.transport.conduits import Buffer, flat_view
@@ -61,7 +61,7 @@ class ResumableStream(Stream):
             try:
                 while start < len(rest):
                     await self._wait_for_room()
-                    chunk = bytes(rest[start : start + min(CHUNK, self._ledger.room)])
+                    chunk = bytes(rest[start : start + self._ledger.room])
                     self._ledger.write(chunk)
                     self._push()
                     start += len(chunk)

@@ -106,7 +106,7 @@ class Uplink:
 
     async def find(self, name: str) -> Sighting:
         """Ask the routers for a node. While they are unsure, keep asking."""
-        asked_twice = False
+        asked_twice, spare_tries = False, 0
         while True:
             attachment = await self.attached()
             started = trio.current_time()
@@ -121,7 +121,11 @@ class Uplink:
                     return self._sighting(name, found, took)
                 asked_twice = True  # the race's timing follows from this round trip, so measure it once more
                 continue
-            if answer.complete and trio.current_time() - self._regrouped_at > _REGROUPING_SECONDS:
+            if trio.current_time() - self._regrouped_at < _REGROUPING_SECONDS:
+                spare_tries = (
+                    20  # counted rather than timed, so that a pause of this host doesn't use them up
+                )
+            elif answer.complete and (spare_tries := spare_tries - 1) < 0:
                 raise UnknownNameError(
                     f"no node is named {name!r}: start it, or see 'gridnet status' for who is attached where"
                 )

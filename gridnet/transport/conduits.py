@@ -3,6 +3,7 @@
 One thread at a time may send, and one receive.
 """
 
+import mmap
 import socket
 import threading
 from contextlib import suppress
@@ -12,7 +13,7 @@ from gridnet.wire.records import MAX_PAYLOAD, MAX_RECORD, Ciphers
 
 Buffer = bytes | bytearray | memoryview
 
-_BATCH_RECORDS = 5
+_BATCH_RECORDS = 17  # so that a mebibyte fits
 BATCH = _BATCH_RECORDS * MAX_PAYLOAD  # the most that one system call moves
 _SMALL = 8192  # up to here, a fresh record is cheaper than the shared buffer
 
@@ -21,7 +22,8 @@ class _Scratch(threading.local):
     """One buffer serves all of a thread's connections, so an idle one holds none."""
 
     def __init__(self) -> None:
-        self.buffer = memoryview(bytearray(_BATCH_RECORDS * MAX_RECORD))
+        # Mapped, so that a thread with only small messages touches only one page of it.
+        self.buffer = memoryview(mmap.mmap(-1, _BATCH_RECORDS * MAX_RECORD, mmap.MAP_PRIVATE))
 
 
 _scratch = _Scratch()

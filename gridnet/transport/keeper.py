@@ -12,6 +12,7 @@ import trio
 from gridnet.tasks import Changes, open_service_nursery
 from gridnet.transport import kernel, sockets
 from gridnet.transport.conduits import Buffer, Conduit
+from gridnet.transport.interfaces import LOOPBACK
 
 LINGER = 60.0  # how long a closed stream's data may wait for a reader that takes none of it
 _BLIND_LINGER = 2.0  # where the kernel doesn't say what has been acknowledged
@@ -36,6 +37,8 @@ class Keeper:
         if sock.family != socket.AF_UNIX:
             kernel.set_keepalive(sock, self._dead_after)
             self._watched.add(sock)
+            if sockets.as_endpoint(sock.getsockname()).host == LOOPBACK:
+                kernel.stop_pacing(sock)
 
     def close_conduit(self, conduit: Conduit, *, clean: bool, unsent: Buffer = b"") -> None:
         """Close after `unsent`, so that the other end sees a clean end or else an error."""

@@ -37,6 +37,15 @@ def limit_retransmission(sock: socket.socket, dead_after: float) -> None:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
 
 
+def stop_pacing(sock: socket.socket) -> None:
+    """For loopback, where nothing congests. There, a default such as BBR only spends CPU on timers."""
+    if LINUX:
+        with suppress(OSError):
+            sock.setsockopt(
+                socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno"
+            )  # any user may choose this one
+
+
 def unacknowledged_bytes(sock: socket.socket) -> int | None:
     """How much the other end has yet to take, if the kernel tells. Nothing, once the connection is reset."""
     if not LINUX:

@@ -20,8 +20,6 @@ from gridnet.transport.conduits import BATCH, Buffer, Conduit, flat_view
 from gridnet.transport.keeper import Keeper
 from gridnet.transport.polling import Poller
 
-_TURN = 4 * BATCH  # how much one task may send before the others get to run
-
 
 class Stream(trio.abc.HalfCloseableStream):
     """A connection to the node named `peer`, along `path`.
@@ -79,8 +77,9 @@ class SocketStream(Stream):
             view = flat_view(data)
             self._torn = True
             for offset in range(0, len(view), BATCH):
-                if offset and not offset % _TURN:
-                    await self._wait_writable()
+                if offset:
+                    await checkpoint()  # let other tasks run
+                    self._check_open()
                 if unsent := self.conduit.send(view[offset : offset + BATCH]):
                     await self._flush(unsent)
             self._torn, self._answer_due = False, True

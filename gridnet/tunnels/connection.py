@@ -8,10 +8,10 @@ from contextlib import suppress
 import trio
 from trio.lowlevel import wait_readable, wait_writable
 
-from gridnet.connect.carrier import CHUNK
 from gridnet.transport import kernel
 from gridnet.transport.stream import Stream
 from gridnet.tunnels.bridge import GRACE, bridge
+from gridnet.wire.ledger import MAX_CHUNK
 
 
 class LocalConnection:
@@ -40,7 +40,7 @@ class LocalConnection:
     async def receive_some(self) -> bytes:
         while True:
             try:
-                data = self.sock.recv(CHUNK)
+                data = self.sock.recv(MAX_CHUNK)
             except BlockingIOError:
                 await wait_readable(self.sock)
                 continue

@@ -176,6 +176,7 @@ async def test_via_names_the_routers(grid, monkeypatch):
 async def test_the_reason_for_a_long_wait_is_logged_once(caplog, monkeypatch):
     monkeypatch.setattr("gridnet.dask.backend._QUIET_SECONDS", 0)
     monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
+    caplog.set_level(logging.WARNING, "distributed")
     connector = GridnetBackend().get_connector()
     for _ in range(2):
         with pytest.raises(gridnet.ConnectError) as raised:

@@ -1,9 +1,7 @@
 """The benchmark's child processes."""
 
 import json
-import os
 import select
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -13,18 +11,6 @@ PATIENCE = 90  # seconds for any one answer
 
 class RouteError(Exception):
     """A process ended, or fell silent."""
-
-
-class Loopback:
-    """This machine, with as much of a lab host's interface as routes need."""
-
-    address = "127.0.0.1"
-
-    def popen(self, command, *, env, **options):
-        return subprocess.Popen(command, env=os.environ | env, **options)
-
-    def socket(self):
-        return socket.socket()
 
 
 class Process:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gridnet.lab import Lab
 from tests.sshd import open_sshd
-from tools.benchmarks.streams.processes import Loopback, RouteError, free_port, is_listening, open_process
+from tools.benchmarks.streams.processes import RouteError, free_port, is_listening, open_process
 
 ROOT = Path(__file__).parents[3]
 GRIDNET = [sys.executable, "-m", "gridnet"]
@@ -39,13 +39,15 @@ defaults
 
 @contextmanager
 def open_rig(round_trip=0):
-    """On loopback or, given a round trip in seconds, on two hosts of a lab that lie so far apart."""
+    """On one host of a lab or, given a round trip in seconds, on two that lie so far apart."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        near = far = Loopback()
+        lab = stack.enter_context(Lab())
+        near = far = lab.host("far")
         if round_trip:
-            lab = stack.enter_context(Lab())
-            near, far = lab.site("home", delay=round_trip / 2).host("near"), lab.host("far")
+            near = lab.site("home", delay=round_trip / 2).host("near")
+        else:  # gridnet chooses this for itself on loopback, so its peers get it too
+            far.sysctl({"net.ipv4.tcp_congestion_control": "reno"})
         yield Rig(stack, folder, near, far)
 
 
@@ -137,10 +139,9 @@ class Rig:
         return self.near.address, port
 
     def _sshd(self, number):
-        host = None if isinstance(self.far, Loopback) else self.far
         options = ["Ciphers=aes128-gcm@openssh.com"]  # the fastest that OpenSSH has
         return self._stack.enter_context(
-            open_sshd(self._folder, host, port=free_port(self.far), options=options)
+            open_sshd(self._folder, self.far, port=free_port(self.far), options=options)
         )
 
     def haproxy(self, *targets):
