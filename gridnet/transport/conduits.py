@@ -35,6 +35,8 @@ bytes(16 * 1024 * 1024)
 
 def flat_view(data: Buffer) -> memoryview:
     view = memoryview(data)
+    if type(data) is bytes:
+        return view
     return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
 
 

@@ -76,12 +76,12 @@ class SocketStream(Stream):
                 await self._wait_writable()
             view = flat_view(data)
             self._torn = True
-            for offset in range(0, len(view), BATCH):
-                if offset:
+            while view:
+                if unsent := self.conduit.send(view[:BATCH]):
+                    await self._flush(unsent)
+                if view := view[BATCH:]:
                     await checkpoint()  # let other tasks run
                     self._check_open()
-                if unsent := self.conduit.send(view[offset : offset + BATCH]):
-                    await self._flush(unsent)
             self._torn, self._answer_due = False, True
             await cancel_shielded_checkpoint()
         except OSError as error:
