@@ -17,8 +17,8 @@ from gridnet_router.switch import Switch
 
 MAX_NODE_MESSAGE = 128 * 1024
 _QUESTIONS_AT_ONCE = 256
-_PINGS_PER_SECOND = 60  # from all nodes together, as far as `_LONGEST_INTERVAL` allows
-_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.5, 20
+_PINGS_PER_SECOND = 30  # from all nodes together, as far as `_LONGEST_INTERVAL` allows
+_SHORTEST_INTERVAL, _LONGEST_INTERVAL = 0.5, 30
 
 
 class Guests:

@@ -23,9 +23,9 @@ def stream_memory(route):
     """KiB of resident memory that one more used, idle stream costs the end where it costs more."""
     with open_rig() as rig:
         ends = ROUTES[route].make(rig)
-        ends.driver.ask("hold", streams=10, writes=4)
+        ends.driver.ask("use_in_turn", streams=10, writes=4)
         before = [_resident(end) for end in ends]
-        ends.driver.ask("hold", streams=STREAMS, writes=4)
+        ends.driver.ask("use_in_turn", streams=STREAMS, writes=4)
         return max(_resident(end) - had for end, had in zip(ends, before, strict=True)) / STREAMS / 1024
 
 
@@ -58,7 +58,7 @@ def _resident(process):
 
 
 def _pipe_capacity(process):
-    """A router keeps the pipes that it has made, so afterwards it has as many as it ever had."""
+    """While it has relays a router keeps its pipes, so it has as many as it ever had."""
     capacities = {}
     for link in Path(f"/proc/{process.pid}/fd").iterdir():
         with suppress(FileNotFoundError):

@@ -81,6 +81,13 @@ async def hold(end, streams, writes):
     await _burst(end, _held, 2**16, writes)
 
 
+async def use_in_turn(end, streams, writes):
+    """Open more streams, use one after another, and leave them idle."""
+    for _ in range(streams):
+        _held.append(await _open(end))
+        await _send_pattern(_held[-1], 2**16, writes)
+
+
 async def _open(end):
     stream = await end.connect()
     await _send_pattern(stream, 64, 1)  # a tunnel accepts before its far end is connected
