@@ -5,8 +5,10 @@ Whatever the bytes, a parser returns or raises a `GridnetError`.
 
 import hmac
 import os
+import socket
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,13 +17,19 @@ from unittest import mock
 import trio
 
 from gridnet.address import Address, Attempt, Endpoint, Method, Outcome, parse_router
+from gridnet.bag import load_job
+from gridnet.deploy.sites import read_sites
 from gridnet.keys import load_keys
 from gridnet.pool import history, letters, protocol
 from gridnet.pool.shipping import Packed
 from gridnet.settings import load_settings
+from gridnet.transport import sockets
 from gridnet.transport.channel import Channel, frame
 from gridnet.transport.contacts import read_contacts
-from gridnet.transport.proxy import proxy_for
+from gridnet.transport.proxy import Proxy, open_tunnel, proxy_for
+from gridnet.tunnels import socks
+from gridnet.tunnels.connection import LocalConnection
+from gridnet.tunnels.targets import parse_services, parse_target
 from gridnet.wire import control, discovery, members, preamble, probes
 from gridnet.wire.codec import decode, encode
 from gridnet.wire.ledger import Ledger
@@ -111,6 +119,17 @@ def read_proxy_variable(url):
         return proxy_for(ENDPOINT)
 
 
+def from_a_socket(read, *samples):
+    def parse(data):
+        theirs, ours = socket.socketpair()
+        with theirs, ours, suppress(ConnectionError):  # how a sender that stops short, or refuses, shows
+            theirs.sendall(data)
+            theirs.shutdown(socket.SHUT_WR)
+            return trio.run(read, sockets.prepared(ours))
+
+    return Parser(parse, list(samples))
+
+
 PARSERS = {
     "preamble": Parser(
         fixed_size(preamble.decode_preamble, preamble.PREAMBLE_SIZE), [preamble.Preamble(1, TOKEN).encode()]
@@ -165,6 +184,25 @@ PARSERS = {
     "address": text(Address.parse, str(Address("bob", 80, (ENDPOINT, ENDPOINT6)))),
     "router-address": text(parse_router, "hub:443", "[2001:db8::7]", "ssh://me@frontend:2222/4000"),
     "proxy-variable": text(read_proxy_variable, "http://me:secret@proxy:3128", "proxy:3128"),
+    "proxy-reply": from_a_socket(
+        lambda sock: open_tunnel(sock, Proxy(ENDPOINT, ""), ENDPOINT),
+        b"HTTP/1.1 200 OK\r\nVia: proxy\r\n\r\n",
+    ),
+    "socks-request": from_a_socket(
+        lambda sock: socks._hear_request(LocalConnection(sock)), b"\5\1\0\5\1\0\3\10bob.grid\0\x50"
+    ),
+    "tunnel-target": text(parse_target, "bob.grid:80"),
+    "tunnel-service": text(lambda service: parse_services([service]), "80=db:5432"),
+    "job-file": in_a_home(
+        "job.toml",
+        lambda home: load_job(home / "job.toml"),
+        'mirror = ["m"]\n[[task]]\ninputs = [1, "a b"]\ngrid = "x \'{}\' $(y {/.})"\nget = { a = "{}.b" }\n',
+    ),
+    "sites-file": in_a_home(
+        "sites.toml",
+        lambda home: read_sites(home / "sites.toml"),
+        'time = "2h"\n[beta]\nhost = "me@beta:22"\nworkers = 4\nattributes = { gpu = true }\n',
+    ),
     "key-file": in_a_home("key", load_keys, f"gridnet-grid-key-1:{KEY.hex()}\n"),
     "contact-file": in_a_home(
         "routers/hub.json", read_contacts, '{"endpoints":[["192.0.2.7",17878]],"host":"hub","pid":7}'
