@@ -74,7 +74,7 @@ async def be_listener():
 async def be_dialler():
     rng = random.Random(0)
 
-    async def call():
+    async def call(resumable_share):
         """Return how it ended. Half the calls are cancelled, after a time that spans all stages."""
         stage, payload = "attaching", rng.randbytes(rng.choice([1, 1000, 100_000]))
         method = rng.choice(list(gridnet.Method))
@@ -88,7 +88,7 @@ async def be_dialler():
                         gridnet.open_factory(routers=NEAR, methods=methods)
                     )
                 stage = "connecting"
-                async with await factory.connect("bob", 80, resume=rng.random() < 0.1) as stream:
+                async with await factory.connect("bob", 80, resume=rng.random() < resumable_share) as stream:
                     stage = "sending"
                     await stream.send_all(payload)
                     await stream.send_eof()
@@ -99,12 +99,12 @@ async def be_dialler():
                 return "completed"
         return stage
 
-    async def make_calls(count):
+    async def make_calls(count, resumable_share):
         endings, tickets = Counter(), iter(range(count))
 
         async def keep_calling():
             for _ in tickets:
-                endings.update([await call()])
+                endings.update([await call(resumable_share)])
 
         async with trio.open_nursery() as nursery:
             for _ in range(CALLERS):
@@ -153,13 +153,15 @@ def soak(lab, connections, warm_up):
     def is_idle(name, census):
         return census._replace(blocks=0).is_back_at(unused[name])
 
-    ask(processes["dialling nodes"], "call", warm_up)
+    ask(
+        processes["dialling nodes"], "call", warm_up, 0.9
+    )  # a node remembers its last 10,000 resumable streams
     warm = census_when(processes, is_idle)
     before = {
         name: warm[name]._replace(descriptors=new.descriptors, tasks=new.tasks)
         for name, new in unused.items()
     }
-    endings = ask(processes["dialling nodes"], "call", connections)
+    endings = ask(processes["dialling nodes"], "call", connections, 0.1)
     return endings, before, census_when(processes, lambda name, census: census.is_back_at(before[name]))
 
 

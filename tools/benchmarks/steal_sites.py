@@ -64,7 +64,8 @@ def cluster_awareness():
     score("cluster-aware against plain", medians[0] / medians[1], AtLeast(1), "x")
 
 
-def scale(seconds=120, leaf=0.6):
+def scale(seconds=600, leaf=0.6):
+    """The paper's run had jobs of about this size, and took 1,516 s."""
     with open_sites(GRID5000, round_trip=0.01) as host:
         [(efficiency, run)] = host.call(master, 960, seconds, leaf, [True], timeout=600 + 2 * seconds)
     print(run)
