@@ -45,6 +45,8 @@ async def take_census():
 
 
 async def obey(**orders):
+    import urllib.request  # noqa: F401  a node loads it the first time that a router is slow, which is no leak
+
     caller.send("ready")
     while True:
         order, *arguments = await trio.to_thread.run_sync(caller.receive)
