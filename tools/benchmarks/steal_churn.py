@@ -1,6 +1,6 @@
 """A simulation, with leaves that sleep: half the workers are killed, and later replaced, five times.
 
-The schedule is that of the Jojo2 experiment, 20 times faster: a kill every 45 s, and replacements 15 s
+The schedule is that of the Jojo2 experiment, 75 times faster: a kill every 12 s, and replacements 4 s
 after it. Efficiency is useful work over the time for which workers were attached and alive.
 """
 
@@ -68,7 +68,7 @@ async def efficiency(kills, period):
     return useful / available
 
 
-def churn(period=45):
+def churn(period=12):
     undisturbed, disturbed = trio.run(efficiency, 0, period), trio.run(efficiency, 5, period)
     score("of undisturbed efficiency", 100 * disturbed / undisturbed, AtLeast(98), "%")
 
