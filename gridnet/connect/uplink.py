@@ -27,6 +27,7 @@ _RETRY_SECONDS = 0.05
 _PROMPT_SECONDS = 0.25  # a slower answer has probably waited out a frozen router
 _CONTACT_PATIENCE = 0.25  # how long start-up waits on contact files, unless something has answered
 _REGROUPING_SECONDS = 2  # after losing a router, others may be on their way back too
+_SPARE_TRIES = 20  # after that; counted rather than timed, so that a pause of this host doesn't use them up
 
 
 class Sighting(NamedTuple):
@@ -122,9 +123,7 @@ class Uplink:
                 asked_twice = True  # the race's timing follows from this round trip, so measure it once more
                 continue
             if trio.current_time() - self._regrouped_at < _REGROUPING_SECONDS:
-                spare_tries = (
-                    20  # counted rather than timed, so that a pause of this host doesn't use them up
-                )
+                spare_tries = _SPARE_TRIES
             elif answer.complete and (spare_tries := spare_tries - 1) < 0:
                 raise UnknownNameError(
                     f"no node is named {name!r}: start it, or see 'gridnet status' for who is attached where"

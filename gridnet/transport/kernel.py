@@ -41,9 +41,8 @@ def stop_pacing(sock: socket.socket) -> None:
     """For loopback, where nothing congests. There, a default such as BBR only spends CPU on timers."""
     if LINUX:
         with suppress(OSError):
-            sock.setsockopt(
-                socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno"
-            )  # any user may choose this one
+            # Any user may choose Reno.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
 
 
 def unacknowledged_bytes(sock: socket.socket) -> int | None:
