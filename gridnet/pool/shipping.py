@@ -10,13 +10,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import _lru_cache_wrapper, lru_cache
-from pathlib import Path
-from types import CodeType, ModuleType, SimpleNamespace
-from typing import Any, Self
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any, Self, TypeVar
 
 import cloudpickle
 
 from gridnet.pool.errors import PoolError, PythonVersionError
+from gridnet.pool.users_code import by_value, is_users
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 LARGE = 64 * 2**10  # from this size, buffers are sent from where they lie
@@ -131,22 +131,21 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends the modules beside the script by value, and marks code with its version of Python."""
 
     def reducer_override(self, thing: object) -> Any:
-        _register_users_modules(len(sys.modules), *sys.path[:1])
         if isinstance(thing, CodeType):
             return _load_code, (PYTHON, marshal.dumps(thing))
-        if isinstance(thing, CachedFunction) and _travels_by_value(thing.__module__):
-            return _cache, (thing.__wrapped__, thing.cache_parameters())
-        if (
-            isinstance(thing, ModuleType)
-            and thing.__name__ != "__main__"
-            and _travels_by_value(thing.__name__)
-        ):
+        if isinstance(thing, ModuleType) and thing.__name__ != "__main__" and is_users(thing.__name__):
             # Made first and filled afterwards, so that modules may import each other.
             contents = {key: value for key, value in vars(thing).items() if key not in _IMPORT_MACHINERY}
             return ModuleType, (thing.__name__,), contents
-        return super().reducer_override(thing)
+        if not (isinstance(thing, _DEFINITIONS) and is_users(thing.__module__)):
+            return super().reducer_override(thing)
+        if isinstance(thing, CachedFunction):
+            return _cache, (thing.__wrapped__, thing.cache_parameters())
+        with by_value(thing.__module__):  # cloudpickle keeps its way with a TypeVar in the table
+            return self.dispatch_table.get(type(thing), super().reducer_override)(thing)
 
 
+_DEFINITIONS = FunctionType, type, CachedFunction, TypeVar
 _IMPORT_MACHINERY = {"__builtins__", "__loader__", "__spec__"}
 
 
@@ -160,29 +159,3 @@ def _load_code(python: str, code: bytes) -> Any:
 
 def _cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
-
-
-def _travels_by_value(module: str) -> bool:
-    return module == "__main__" or module.partition(".")[0] in cloudpickle.list_registry_pickle_by_value()
-
-
-@lru_cache(maxsize=1)
-def _register_users_modules(module_count: int, script_folder: str = "") -> None:
-    """Find the modules beside the script or notebook. The arguments say when to look again."""
-    folders = {Path(script_folder).resolve(), *([Path.cwd()] if "" in sys.path else [])}
-    # A notebook's path starts with the standard library, and has the working folder further on.
-    folders -= {Path(traceback.__file__).resolve().parent}
-    folders = {folder for folder in folders if folder.name not in ("site-packages", "dist-packages")}
-    for name, module in list(sys.modules.items()):
-        if "." in name or name in _examined or name in ("__main__", "gridnet", "gridnet_router"):
-            continue
-        spec = getattr(module, "__dict__", {}).get("__spec__")
-        if spec is None or spec.name != name:
-            continue
-        _examined.add(name)
-        places = spec.submodule_search_locations or [spec.origin] * str(spec.origin).endswith(".py")
-        if any(Path(place).parent.resolve() in folders for place in places):
-            cloudpickle.register_pickle_by_value(module)
-
-
-_examined: set[str] = set()

@@ -50,6 +50,22 @@ def test_a_script_with_a_module_beside_it_shows_the_failing_line(tmp_path):
     assert errors.endswith("\nZeroDivisionError: division by zero\n")
 
 
+def test_all_that_a_module_beside_the_script_defines_travels_and_other_pickles_stay_as_they_were(tmp_path):
+    (tmp_path / "helper.py").write_text(
+        "import enum, functools, typing\nT = typing.TypeVar('T')\nclass Box(typing.Generic[T]): pass\n"
+        "class Size(enum.Enum): LARGE = 3\n@functools.cache\ndef make(): return Box(), Size.LARGE\n"
+        "def plain(): pass\n"
+    )
+    (tmp_path / "script.py").write_text(
+        "import cloudpickle, helper, os\nfrom gridnet import steal\n"
+        "os.remove(helper.__file__)\nbefore = cloudpickle.dumps(helper.plain)\n"
+        "box, size = steal.run(lambda: helper.make(), workers=1)\n"
+        "print(type(box) is helper.Box, size is helper.Size.LARGE, cloudpickle.dumps(helper.plain) == before)"
+    )
+    result = python(tmp_path / "script.py", cwd="/")
+    assert (result.stdout, result.stderr) == ("True True True\n", "")
+
+
 def test_a_script_may_cache_a_recursive_function():
     script = (
         "import functools\nfrom gridnet import steal\n@functools.cache\n"
