@@ -17,8 +17,6 @@ import gridnet
 from gridnet import steal
 from gridnet.pool import work
 
-WORKERS_READIED_PER_SECOND = 40
-
 
 def leaf_seconds(number, mean):
     return mean * random.Random(number).uniform(0.5, 1.5)
@@ -35,16 +33,16 @@ def sleep_tree(start, stop, mean):
     )
 
 
-def prepare(seconds):
+def prepare(stagger):
     # A worker shortens this for its own process. Dozens in one process would fight over the GIL.
     sys.setswitchinterval(0.005)
-    time.sleep(random.uniform(0, seconds))  # they share cores, so they can't all connect at once
+    time.sleep(random.uniform(0, stagger))
 
 
-async def simulate(pool, leaves, mean, **options):
+async def simulate(pool, leaves, mean, stagger=0, **options):
     """Runs the tree and checks its answer. Gives the seconds of useful work in it, and the statistics."""
-    staggered = partial(prepare, len(pool.workers) / WORKERS_READIED_PER_SECOND)
-    outcome = await steal.compute(pool, sleep_tree, 0, leaves, mean, prepare=staggered, **options)
+    options["prepare"] = partial(prepare, stagger)
+    outcome = await steal.compute(pool, sleep_tree, 0, leaves, mean, **options)
     assert outcome.value == sum(range(leaves))
     return sum(leaf_seconds(number, mean) for number in range(leaves)), outcome.statistics
 

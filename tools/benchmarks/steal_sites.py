@@ -17,6 +17,7 @@ from tools.benchmarks.targets import AtLeast
 
 GRID5000 = {"orsay": 424, "bordeaux": 92, "rennes-opteron": 120, "rennes-xeon": 128, "sophia": 196}
 PER_PROCESS = 64
+READIED_PER_SECOND = 40  # workers share cores, so they can't all connect at once before the run
 
 
 @contextmanager
@@ -46,7 +47,11 @@ async def master(workers, seconds, leaf, modes):
         await pool.wait_for(workers + 1)
         for cluster_aware in modes:
             useful, run = await simulate(
-                pool, int(workers * seconds / leaf), leaf, cluster_aware=cluster_aware
+                pool,
+                int(workers * seconds / leaf),
+                leaf,
+                workers / READIED_PER_SECOND,
+                cluster_aware=cluster_aware,
             )
             results.append((useful / (workers * run.seconds), run))
     return results
