@@ -18,6 +18,7 @@ from gridnet.tasks import Backoff, open_service_nursery
 log = logging.getLogger(__name__)
 
 GOODBYE = 2.0  # between asking a worker to leave and killing it
+DISMISSED = 79  # a worker's status when its work is over. Not 0, which a job's own exit may give
 STEADY = 10.0  # a worker that lived this long is restarted without delay
 
 
@@ -89,7 +90,7 @@ async def _supervise(orders: Orders, joined: trio.Event) -> None:
     while True:
         started = trio.current_time()
         status = await _run_process(orders, joined)
-        if status == 0 and joined.is_set():
+        if status == DISMISSED and joined.is_set():
             return
         if not joined.is_set():
             raise PoolError(f"worker {orders.name} ended with status {status} before it joined")

@@ -14,7 +14,7 @@ import trio
 
 import gridnet
 from gridnet.errors import GridnetError, NoRouterError
-from gridnet.pool.processes import Orders, until_sigterm
+from gridnet.pool.processes import DISMISSED, Orders, until_sigterm
 from gridnet.pool.worker import work
 
 
@@ -76,6 +76,7 @@ def main() -> None:
             sys.exit(f"{orders.name}: {error}")
         with answer:
             print(error, file=answer)
+    sys.exit(DISMISSED)
 
 
 if __name__ == "__main__":

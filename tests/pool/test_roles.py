@@ -8,10 +8,11 @@ import pytest
 import trio
 import trio.testing
 
-from gridnet.pool import RoleLoadError, shipping
+import gridnet.local
+from gridnet.pool import MemberGoneError, RoleLoadError, shipping
 from gridnet.pool import pool as pool_module
 from gridnet_router import open_router
-from tests.pool.helpers import eventually, open_grid, process
+from tests.pool.helpers import PATIENCE, eventually, open_grid, process
 
 
 async def report(pool, role, word):
@@ -152,6 +153,15 @@ async def test_the_worker_command_restarts_its_workers_and_leaves_none_behind(en
             await eventually(lambda: supervisor.poll() is not None and not any(map(is_running, pids)))
             assert b"Traceback" not in supervisor.stderr.read()
             assert supervisor.returncode == {"SIGKILL": -9, "SIGINT": 130}.get(ending, 0)
+
+
+async def test_a_worker_whose_job_exits_with_status_0_is_restarted():
+    async with gridnet.local.open_pool(workers=1) as pool:
+        [first] = pool.workers
+        with pytest.raises(MemberGoneError):
+            await pool.call(first, os._exit, 0)
+        with trio.fail_after(PATIENCE):
+            await pool.wait_until(lambda: pool.workers and first not in pool)
 
 
 async def test_a_worker_waits_for_a_named_router_and_a_nameserver(monkeypatch):
