@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from gridnet.address import Outcome
 from gridnet.connect.factory import SocketFactory, open_factory
 from gridnet.connect.probes import ports_as_text
 from gridnet.doctor.measurements import probe_large_packets, way_round_the_router
@@ -13,7 +14,7 @@ from gridnet.doctor.routers import RollCall
 from gridnet.doctor.status import describe
 from gridnet.errors import ConnectError, PortInUseError, SettingsError
 from gridnet.keys import Keys, load_keys
-from gridnet.settings import Settings, load_settings
+from gridnet.settings import Settings, home_folder, load_settings
 from gridnet.tasks import open_service_nursery
 from gridnet.transport import sockets
 from gridnet.transport.doors import RouterDialler, TcpDoor
@@ -46,10 +47,17 @@ class Examination:
 
 @asynccontextmanager
 async def open_examination() -> AsyncIterator[Examination]:
-    settings = load_settings()
+    try:
+        settings, fault = load_settings(), None
+    except SettingsError as error:
+        settings, fault = Settings(home_folder()), f"{error}: correct that setting"
     async with open_service_nursery() as nursery, AsyncExitStack() as stack:
         examination = Examination(_look_around(settings), RollCall(settings, nursery))
         here, roll_call = examination.here, examination.roll_call
+        if fault:
+            here.obstacle, here.settings_usable = fault, False
+            yield examination
+            return
         try:
             keys = _read_key(settings)
             here.grid = keys.fingerprint
@@ -62,7 +70,8 @@ async def open_examination() -> AsyncIterator[Examination]:
             here.obstacle = str(error)
         except ConnectError as error:
             roll_call.recall_logins(error.attempts)
-            if any(check.ok and check.named for check in await roll_call.finish()):
+            named = {check.outcome for check in await roll_call.finish() if check.named}
+            if named & {Outcome.OK, Outcome.NOT_TRIED}:  # otherwise the checks say why
                 here.obstacle = error.reason
         yield examination
 

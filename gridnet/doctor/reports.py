@@ -12,6 +12,7 @@ from gridnet.wire.members import Nat
 
 NO_ROUTE = os.strerror(errno.ENETUNREACH)  # an attempt's detail, if its host has no way out
 MUTE = "it takes the connection, but says nothing"
+FORBIDDEN = "forbid_networks rules it out"
 
 
 class Level(StrEnum):
@@ -103,12 +104,14 @@ class Status(Struct):
 
 
 class RouterCheck(Struct):
-    """A router that the settings name, or that has a contact file in the home."""
+    """A router that the settings name, that has a contact file in the home, or that discovery finds."""
 
     address: str
     named: bool
     outcome: Outcome
     detail: str = ""
+    proxy_failure: str = ""  # if there is one, `outcome` is that of the way without the proxy
+    discovered: bool = False
     host: str = ""  # from its contact file
     advertised: list[str] = []
     name: str = ""
@@ -163,6 +166,7 @@ class HostReport(Struct, kw_only=True):
     home: str
     grid: str | None = None  # the key's fingerprint
     obstacle: str | None = None  # what kept the doctor from becoming a node
+    settings_usable: bool = True
     interfaces: list[InterfaceReport]
     tcp_ports: PortRange | None
     routers: list[RouterCheck] = []

@@ -50,7 +50,8 @@ Row = Sequence[str | Text]
 
 
 def show_host(here: HostReport) -> None:
-    _section(f"This host: {here.host}", _host_facts(here))
+    if here.settings_usable:
+        _section(f"This host: {here.host}", _host_facts(here))
     routers: list[Row] = [(each.name or each.host, each.address, *_knock(each)) for each in here.routers]
     _section("Routers", routers)
     _section(
@@ -117,7 +118,9 @@ def show_status(status: Status) -> None:
 def _knock(check: RouterCheck) -> Row:
     if check.linked and not check.ok:
         return _dim(check.outcome), _dim("no matter: it is reached another way")
-    return _word(check.outcome), f"{duration(check.round_trip)} {check.detail}".strip()
+    proxy = check.proxy_failure.partition("; ")[0]
+    details = duration(check.round_trip), "; ".join(filter(None, [check.detail, proxy]))
+    return _word(check.outcome), " ".join(details).strip()
 
 
 def _host_facts(here: HostReport) -> list[Row]:

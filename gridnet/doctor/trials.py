@@ -12,7 +12,7 @@ from gridnet.connect.dialler import DIAL
 from gridnet.connect.node import Call, Node
 from gridnet.connect.probes import silence_limit
 from gridnet.connect.uplink import Sighting
-from gridnet.doctor.reports import Trial
+from gridnet.doctor.reports import FORBIDDEN, Trial
 from gridnet.transport.attempts import Attempts, reason_of
 from gridnet.transport.interfaces import parse_host, source_towards
 from gridnet.transport.pairs import Pair, leading_there, tiers_of_pairs
@@ -124,7 +124,7 @@ async def _try_pairs(node: Node, address: Address, sighting: Sighting | None) ->
 
 
 def _why_skipped(endpoint: Endpoint, targets: Sequence[Endpoint]) -> str:
-    return "forbid_networks rules it out" if endpoint in targets else "this host has that address too"
+    return FORBIDDEN if endpoint in targets else "this host has that address too"
 
 
 def _source_of(pair: Pair) -> str:

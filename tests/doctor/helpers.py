@@ -40,7 +40,7 @@ def status(host):
 
 
 def _consult(host, arguments, env, kind, show):
-    done = host.run(["gridnet", *arguments, "--json"], check=False, env=env)
+    done = host.run(["gridnet", *arguments, "--json"], check=False, env=env, timeout=60)
     assert done.stdout and "Traceback" not in done.stderr, done.stderr
     report = msgspec.json.decode(done.stdout, type=kind)
     with redirect_stdout(io.StringIO()) as text:

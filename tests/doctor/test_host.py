@@ -1,9 +1,12 @@
 """`gridnet doctor`, alone."""
 
+import json
+import shutil
 import socket
 
 import pytest
 
+from gridnet.keys import export_router_key
 from gridnet.lab import Firewall, Nat, Open, caller
 from tests.doctor.helpers import doctor
 from tests.grid import NodeProcess, RouterProcess
@@ -128,3 +131,60 @@ def test_a_router_behind_ssh_takes_one_login(lab, tmp_path, options, code):
     with open_sshd(tmp_path, frontend, options=options) as sshd:
         assert doctor(lab.host("laptop"), routers=sshd.url, PATH=sshd.path).codes == [code]
         assert sshd.logins() == (code != "ssh-failed")
+
+
+@pytest.mark.parametrize("shares_home", [False, True])
+def test_a_discovered_router_is_listed_once(lab, home, tmp_path, shares_home):
+    site = lab.site("office")
+    RouterProcess(site.host("hub"), env={"GRIDNET_DISCOVER": "true"})
+    if not shares_home:
+        shutil.rmtree(home / "routers")
+    seen = doctor(site.host("desk"), GRIDNET_DISCOVER="true")
+    assert (seen.status, seen.codes) == (0, ["attached"])
+    assert [(check.name, check.discovered) for check in seen.report.routers] == [("hub", not shares_home)]
+
+
+@pytest.mark.parametrize(
+    "proxy", ["http://u:SECRET@127.0.0.1:1", "socks5://u:SECRET@127.0.0.1:1080"], ids=["dead", "unusable"]
+)
+def test_a_failing_proxy_is_not_blamed_on_the_router(lab, hub, home, proxy):
+    (home / "config.toml").write_text("[timeouts]\nattach = 1\n")
+    desk = lab.site("corp", Firewall(outbound=[443])).host("desk")
+    seen = doctor(desk, routers=hub, https_proxy=proxy)
+    assert (seen.status, seen.codes) == (1, ["proxy-failed"])
+    assert "https_proxy" in seen.finding("proxy-failed").remedy
+    assert "SECRET" not in seen.text + repr(seen.report)
+
+
+def test_a_forbidden_router_and_an_unusable_proxy(lab, hub):
+    settings = {"GRIDNET_FORBID_NETWORKS": hub.address, "https_proxy": "socks5://127.0.0.1:1080"}
+    seen = doctor(lab.host("desk"), routers=hub, **settings)
+    assert (seen.status, seen.codes) == (1, ["proxy-failed", "network-ruled-out"])
+    assert "GRIDNET_FORBID_NETWORKS" in seen.finding("network-ruled-out").remedy
+
+
+def test_a_login_that_was_never_tried_is_still_a_known_router(lab):
+    NodeProcess(desk := lab.host("desk"), tcp_ports="20000")
+    seen = doctor(desk, routers="ssh://desk", GRIDNET_TCP_PORTS="20000")
+    assert seen.codes == ["cannot-start"]
+    assert [(check.address, check.outcome) for check in seen.report.routers] == [("ssh://desk", "not tried")]
+
+
+def test_a_contact_file_cannot_write_to_the_terminal(lab, hub, home):
+    contact = {"endpoints": [[hub.address, 1]], "host": "a\x1b[31mred", "pid": 1}
+    (home / "routers" / "odd.json").write_text(json.dumps(contact))
+    text = doctor(lab.host("desk")).text
+    assert "a?[31mred" in text and "\x1b" not in text
+
+
+def test_a_router_only_key(lab, hub, home, tmp_path):
+    export_router_key(home, tmp_path / "key")
+    seen = doctor(lab.host("desk"), routers=hub, GRIDNET_HOME=tmp_path)
+    assert seen.status == 1 and "grid key" in seen.finding("cannot-start").remedy
+
+
+@pytest.mark.parametrize("arguments", [[], ["bob"], ["--all"]], ids=str)
+def test_a_bad_setting_is_a_finding(lab, arguments):
+    seen = doctor(lab.host("desk"), *arguments, GRIDNET_TCP_PORTS="x")
+    assert seen.status == 1 and "GRIDNET_TCP_PORTS: 'x' is not" in seen.finding("cannot-start").text
+    assert "is not set" not in seen.text

@@ -27,6 +27,12 @@ def opening_here(here: HostReport) -> str:
     return opening_remedy(here.host, here.public_address, here.nat, ports)
 
 
+def admitting(setting: str, other: str, who: str) -> str:
+    """How `who` could stop ruling out `other` by `forbid_networks` or `accept_networks`."""
+    change = f"add {other} to" if setting == "accept_networks" else f"take the way to {other} out of"
+    return f"{change} the setting {setting} (GRIDNET_{setting.upper()}) on {who}"
+
+
 def black_hole(where: str, large: LargePackets | None) -> Iterator[Finding]:
     if large and large.largest_passed:
         text = f"The path to {where} loses large packets (an MTU black hole): {large}."

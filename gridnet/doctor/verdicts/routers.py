@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from gridnet.address import Endpoint, Outcome
-from gridnet.doctor.reports import MUTE, NO_ROUTE, Finding, HostReport, Level, RouterCheck, Status
-from gridnet.doctor.verdicts.remedies import black_hole, mtu_remedy
+from gridnet.doctor.reports import FORBIDDEN, MUTE, NO_ROUTE, Finding, HostReport, Level, RouterCheck, Status
+from gridnet.doctor.verdicts.remedies import admitting, black_hole, mtu_remedy
 
 
 def judge_attachment(here: HostReport, status: Status | None) -> Iterator[Finding]:
     """Whatever is wrong before any one node comes into it."""
     if here.obstacle:
-        cause, _, remedy = here.obstacle.partition(": ")
-        yield Finding(Level.PROBLEM, "cannot-start", f"No node can start here: {cause}.", _sentence(remedy))
-    if here.grid and not here.routers:
+        yield _cannot_start(here.obstacle)
+    if here.grid and not here.routers and not here.router:
         yield Finding(
             Level.PROBLEM,
             "no-router",
@@ -23,12 +22,14 @@ def judge_attachment(here: HostReport, status: Status | None) -> Iterator[Findin
         )
     any_named = any(check.named for check in here.routers)
     for check in here.routers:
+        if check.outcome is Outcome.NOT_TRIED:
+            continue  # a login is left to the node, and none has started
         if check.linked is False:
             yield _unlinked(here, check, status)
         elif not check.ok and not check.linked and (check.named or not here.router):
             if not check.named and any_named:
                 continue  # programs wouldn't try it
-            yield _silent(here, check, Level.NOTE if here.router else Level.PROBLEM)
+            yield from _each_way(here, check, Level.NOTE if here.router else Level.PROBLEM)
         elif check.ok and not check.named and any_named and not here.router and not here.obstacle:
             yield Finding(
                 Level.NOTE,
@@ -68,9 +69,16 @@ def judge_links(status: Status) -> Iterator[Finding]:
         )
 
 
+def _cannot_start(obstacle: str) -> Finding:
+    cause, remedy = obstacle.rsplit(": ", 1) if ": " in obstacle else (obstacle, "")
+    if "for a router only" in obstacle:
+        remedy = "run this on a member's host, or set GRIDNET_HOME to a folder that holds the grid key"
+    return Finding(Level.PROBLEM, "cannot-start", f"No node can start here: {cause}.", _sentence(remedy))
+
+
 def _unlinked(here: HostReport, check: RouterCheck, status: Status | None) -> Finding:
     ours = status.routers[0].address if status else "HOST"
-    dialler, address = check.name or check.host, ours
+    dialler, address = check.name or check.host or check.address, ours
     if NO_ROUTE in check.detail:  # this is a compute node, and its frontend is the likelier to be firewalled
         dialler, address = here.router or "", check.address
     link = (
@@ -85,13 +93,28 @@ def _unlinked(here: HostReport, check: RouterCheck, status: Status | None) -> Fi
             "so the nodes of one can't find those of the other.",
             link,
         )
+    heard = f"on {check.host} ({check.address}) has announced itself in the home folder"
+    if check.discovered:
+        heard = f"at {check.address} has answered a broadcast"
     return Finding(
         Level.NOTE,
         "stray-router",
-        f"A router on {check.host} ({check.address}) has announced itself in the home folder, but it "
+        f"A router {heard}, but it "
         f"doesn't answer here and isn't linked to {here.router}. If it hasn't died, its nodes are cut off.",
         link,
     )
+
+
+def _each_way(here: HostReport, check: RouterCheck, level: Level) -> Iterator[Finding]:
+    """Where a proxy is set, that is the way that was meant to work."""
+    if not check.proxy_failure:
+        yield _silent(here, check, level)
+        return
+    yield _quoted(
+        level, "proxy-failed", f"No router can be reached at {check.address}", check.proxy_failure, "; "
+    )
+    if check.outcome is not Outcome.TIMED_OUT:  # silence is what to expect where a proxy is needed
+        yield _silent(here, check, Level.NOTE)
 
 
 def _silent(here: HostReport, check: RouterCheck, level: Level) -> Finding:
@@ -118,8 +141,11 @@ def _silent(here: HostReport, check: RouterCheck, level: Level) -> Finding:
             login = "/".join(check.address.split("/")[:3])
             return Finding(level, code, text, f"Get 'ssh {login}' to work; gridnet runs that same ssh.")
         return _quoted(level, code, f"No router can be reached over {where}", check.detail)
-    if "proxy" in check.detail:
-        return _quoted(level, "proxy-failed", f"No router can be reached at {where}", check.detail, "; ")
+    if check.detail == FORBIDDEN:
+        text = f"The router at {where} isn't dialled: {FORBIDDEN}."
+        return Finding(
+            level, "network-ruled-out", text, _sentence(admitting("forbid_networks", where, here.host))
+        )
     return _unanswered(here, check, level, where)
 
 
