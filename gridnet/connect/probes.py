@@ -1,8 +1,9 @@
 """The service on port 0 of every node, which answers other members' probes, and the way to ask it."""
 
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -38,6 +39,10 @@ VISIT_SECONDS = 5
 LARGEST_PACKET = 9000
 _HEADERS = 88  # of IPv4, TCP with timestamps, a record and a probe
 PROBE_FAILURES = (OSError, EOFError, ProtocolError, trio.BrokenResourceError, trio.TooSlowError)
+_PACKET_SIZES = (100, 576, 1200, 1280, 1360, 1400, 1440, 1480, 1500, 4000, LARGEST_PACKET)
+
+# Each measurement opens a stream of its own, because it may leave that one clogged.
+Way = Callable[[], Awaitable[Stream]]
 
 
 async def serve_probes(node: Node, listener: Listener) -> None:
@@ -101,6 +106,19 @@ async def packets_pass(channel: Channel, size: int, round_trip: float) -> bool:
     return False
 
 
+async def climb_sizes(way: Way, round_trip: float) -> tuple[int | None, int | None]:
+    """Send ever larger packets on a new stream. Return the largest that passed, and the one that didn't."""
+    passed = None
+    with probe_channel(await way()) as channel:
+        for size in _PACKET_SIZES:
+            started = trio.current_time()
+            if not await packets_pass(channel, size, round_trip):
+                return passed, size
+            # On a slow link, time grows with size. In a black hole, all is quick until nothing passes.
+            passed, round_trip = size, max(round_trip, trio.current_time() - started)
+    return passed, None
+
+
 def silence_limit(round_trip: float) -> float:
     """How long a probe waits for anything: enough for a lost SYN to be sent again."""
     return 1.5 + 8 * round_trip
@@ -129,13 +147,17 @@ async def connect_afresh(node: Node, name: str, methods: Sequence[Method]) -> St
 
 
 async def _visit(node: Node, name: str) -> Visited | Missed:
-    started = trio.current_time()
+    started, way = trio.current_time(), partial(connect_afresh, node, name, node.settings.methods)
     try:
-        stream = await connect_afresh(node, name, node.settings.methods)
+        stream = await way()
     except OSError as error:
         return Missed(reason_of(error))
     took = trio.current_time() - started
     with probe_channel(stream) as channel:
         round_trip = await measure_round_trip(channel)
-        large = await packets_pass(channel, LARGEST_PACKET, round_trip)
-        return Visited(stream.path.method, stream.path.routers, took, round_trip, large)
+        doubtful = not await packets_pass(channel, LARGEST_PACKET, round_trip)
+    passed = lost = None
+    if doubtful:
+        with trio.move_on_at(started + STREAM_SECONDS - VISIT_SECONDS), suppress(*PROBE_FAILURES):
+            passed, lost = await climb_sizes(way, round_trip)
+    return Visited(stream.path.method, stream.path.routers, took, round_trip, not (passed and lost))

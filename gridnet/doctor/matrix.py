@@ -3,7 +3,7 @@
 import trio
 
 from gridnet.connect.factory import SocketFactory
-from gridnet.connect.probes import PROBE_FAILURES, VISIT_SECONDS, ask, probe_channel
+from gridnet.connect.probes import PROBE_FAILURES, STREAM_SECONDS, ask, probe_channel
 from gridnet.doctor.delegates import choose_delegates, shares_host
 from gridnet.doctor.examination import open_examination
 from gridnet.doctor.measurements import way_to
@@ -65,7 +65,7 @@ async def _fill(factory: SocketFactory, names: list[str]) -> list[Cell]:
 
 async def _visit(factory: SocketFactory, cell: Cell) -> None:
     with probe_channel(await way_to(factory, cell.source)()) as channel:
-        with trio.fail_after(2 * VISIT_SECONDS):
+        with trio.fail_after(STREAM_SECONDS):
             answer: Visited | Missed = await ask(channel, Visit(cell.target), Visited | Missed)
     cell.tried = True
     if isinstance(answer, Missed):

@@ -1,6 +1,5 @@
 """What a path is like: whether large packets pass, and how much it carries."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +12,8 @@ from gridnet.connect.probes import (
     MAX_PROBES,
     PROBE_FAILURES,
     VISIT_SECONDS,
+    Way,
+    climb_sizes,
     connect_afresh,
     packets_pass,
     probe_channel,
@@ -20,16 +21,11 @@ from gridnet.connect.probes import (
 from gridnet.doctor.reports import LargePackets, Throughput
 from gridnet.tasks import open_service_nursery
 from gridnet.transport.channel import Channel
-from gridnet.transport.stream import Stream
 from gridnet.wire.members import PROBE_PORT
 from gridnet.wire.probes import MAX_FILLER, Echo
 
-_PACKET_SIZES = (100, 576, 1200, 1280, 1360, 1400, 1440, 1480, 1500, 4000, LARGEST_PACKET)
 _WINDOW = 256  # probes in flight: enough for a gigabit over 130 ms
 _SLOWEST_SECONDS = 5
-
-# Each measurement opens a stream of its own, because it may leave that one clogged.
-Way = Callable[[], Awaitable[Stream]]
 
 
 def way_to(factory: SocketFactory, name: str, endpoints: tuple[Endpoint, ...] = ()) -> Way:
@@ -47,13 +43,9 @@ async def probe_large_packets(way: Way, round_trip: float) -> LargePackets | Non
         with probe_channel(await way()) as channel:
             if await packets_pass(channel, LARGEST_PACKET, round_trip):
                 return LargePackets(ok=True)
-        with probe_channel(await way()) as channel:
-            passed = None
-            for size in _PACKET_SIZES:
-                if not await packets_pass(channel, size, round_trip):
-                    return LargePackets(False, passed, size) if passed else None
-                passed = size
-            return LargePackets(ok=True)
+        passed, lost = await climb_sizes(way, round_trip)
+        if passed:
+            return LargePackets(False, passed, lost) if lost else LargePackets(ok=True)
     return None
 
 

@@ -69,3 +69,10 @@ def test_bad_input(home, arguments, message):
     done = subprocess.run([*GRIDNET, *arguments], capture_output=True, text=True, cwd=home)
     assert done.returncode and message in done.stderr and "Traceback" not in done.stderr
     assert not list(home.iterdir())
+
+
+def test_a_slow_link_is_no_black_hole(lab, hub):
+    site, desk = lab.site("slow"), lab.host("desk")
+    NodeProcess(site.host("bob"), hub, site="slow")
+    site.uplink.limit(0.064)
+    assert "large-packets-lost" not in doctor(desk, "--all").codes
