@@ -1,7 +1,5 @@
 """`gridnet doctor`: this host, and whether others can dial it."""
 
-from contextlib import suppress
-
 import trio
 
 from gridnet.address import Method, Outcome
@@ -11,9 +9,9 @@ from gridnet.doctor.delegates import choose_delegates, shares_host
 from gridnet.doctor.examination import is_near, open_examination
 from gridnet.doctor.measurements import probe_large_packets, way_to
 from gridnet.doctor.reports import HostReport, Status, Witness
+from gridnet.doctor.restrictions import has_route_to, setting_against_calls_from
 from gridnet.doctor.trials import most_telling, try_method
 from gridnet.doctor.verdicts.host import judge_host
-from gridnet.transport.interfaces import source_towards
 
 _MAX_WITNESSES = 6
 
@@ -41,6 +39,9 @@ async def _call_witnesses(factory: SocketFactory, status: Status, here: HostRepo
             outcome, detail = Outcome.NOT_TRIED, "it has no route out of its own network"
         near = is_near(trial.source) if trial.ok and trial.source else _is_neighbour(factory, sighting)
         here.witnesses.append(witness := Witness(sighting.place.node, sighting.site, near, outcome, detail))
+        witness.address = sighting.advert.outside.host
+        if not trial.ok:
+            witness.barred_by = setting_against_calls_from(witness.address, factory.settings)
         if not here.large_packets or here.large_packets.ok:
             way = way_to(factory, witness.node)
             witness.large_packets = await probe_large_packets(way, sighting.round_trip)
@@ -56,13 +57,7 @@ async def _call_witnesses(factory: SocketFactory, status: Status, here: HostRepo
             nursery.start_soon(call, sighting)
     here.witnesses.sort(key=lambda witness: (witness.site, witness.node))
     far = [sighting.advert.outside.host for sighting in others if not _is_neighbour(factory, sighting)]
-    here.shut_in = bool(far) and not any(map(_has_route_to, far))
-
-
-def _has_route_to(host: str) -> bool:
-    with suppress(OSError):
-        return bool(source_towards(host))
-    return False
+    here.shut_in = bool(far) and not any(map(has_route_to, far))
 
 
 def _is_neighbour(factory: SocketFactory, sighting: Sighting) -> bool:

@@ -12,9 +12,11 @@ from gridnet.connect.uplink import Sighting
 from gridnet.doctor.examination import open_examination
 from gridnet.doctor.measurements import measure_throughput, probe_large_packets, way_to
 from gridnet.doctor.reports import Hop, NodeReport, Peer, Status
+from gridnet.doctor.restrictions import has_route_to, setting_against_calls_from
 from gridnet.doctor.trials import try_everything
 from gridnet.doctor.verdicts.node import judge_node
 from gridnet.errors import ConnectError, UnknownNameError
+from gridnet.settings import Settings
 from gridnet.transport.attempts import reason_of
 from gridnet.transport.interfaces import parse_host
 from gridnet.wire.members import PROBE_PORT
@@ -29,10 +31,12 @@ async def examine_node(target: str) -> NodeReport:
     address = Address(given.name, PROBE_PORT, given.endpoints)
     async with open_examination() as examination:
         factory, path, sighting = examination.factory, None, None
-        report = NodeReport(node=address.name, here=examination.here)
+        report = NodeReport(
+            node=address.name, endpoints=list(map(str, address.endpoints)), here=examination.here
+        )
         if factory:
             sighting, unknown = await _find(factory, address.name)
-            report.peer = _peer_of(sighting) if sighting else None
+            report.peer = _peer_of(sighting, factory.settings) if sighting else None
             if sighting or address.endpoints:
                 path = await _connect(factory, address, report)
             report.attempts = await try_everything(factory.node, address, sighting, unknown)
@@ -65,10 +69,13 @@ async def _find(factory: SocketFactory, name: str) -> tuple[Sighting | None, str
     return None, "no router that answers knows the node"
 
 
-def _peer_of(sighting: Sighting) -> Peer:
+def _peer_of(sighting: Sighting, settings: Settings) -> Peer:
     advert = sighting.advert
     hosts = [host for host, _ in advert.endpoints if not parse_host(host).is_loopback]
-    return Peer(sighting.site, hosts, advert.outside.host, advert.outside.port, advert.nat)
+    peer = Peer(sighting.site, hosts, advert.outside.host, advert.outside.port, advert.nat)
+    peer.barred_by = setting_against_calls_from(peer.public_address, settings)
+    peer.routable = any(map(has_route_to, [*hosts, peer.public_address]))
+    return peer
 
 
 async def _connect(factory: SocketFactory, address: Address, report: NodeReport) -> Path | None:

@@ -54,6 +54,11 @@ class Trial(Struct):
     def has_no_route(self) -> bool:
         return self.detail == NO_ROUTE
 
+    @property
+    def hung_up(self) -> bool:
+        """The connection opened, and was then closed. A firewall or a closed port refuses it at once."""
+        return self.outcome is Outcome.REFUSED and self.detail != os.strerror(errno.ECONNREFUSED)
+
 
 # The grid, as its routers describe it.
 
@@ -159,6 +164,8 @@ class Witness(Struct):
     outcome: Outcome
     detail: str = ""
     large_packets: LargePackets | None = None
+    address: str = ""
+    barred_by: str | None = None  # the setting here that keeps it from dialling this host
 
 
 class HostReport(Struct, kw_only=True):
@@ -191,6 +198,8 @@ class Peer(Struct):
     public_address: str
     port: int
     nat: Nat
+    barred_by: str | None = None  # the setting here that keeps it from dialling this host
+    routable: bool = True  # whether this host has a route to it
     host: str | None = None
     tcp_ports: str | None = None
     router_round_trip: float | None = None
@@ -212,6 +221,7 @@ class Throughput(Struct):
 
 class NodeReport(Struct, kw_only=True):
     node: str
+    endpoints: list[str] = []  # those that came with a listener's address
     reached: bool = False
     method: Method | None = None
     connect_seconds: float | None = None

@@ -188,3 +188,19 @@ def test_a_bad_setting_is_a_finding(lab, arguments):
     seen = doctor(lab.host("desk"), *arguments, GRIDNET_TCP_PORTS="x")
     assert seen.status == 1 and "GRIDNET_TCP_PORTS: 'x' is not" in seen.finding("cannot-start").text
     assert "is not set" not in seen.text
+
+
+def test_a_compute_node_whose_router_will_not_relay(lab, hub, home):
+    cluster = lab.cluster("das", Firewall(), nodes=1)
+    NodeProcess(lab.host("witness"), hub)
+    (home / "config.toml").write_text("[router]\nrelay = false\n")
+    RouterProcess(cluster.frontend, hub).wait_for("linked to")
+    seen = doctor(cluster.nodes[0])
+    assert (seen.status, seen.codes) == (1, ["attached", "relay-refused"])
+
+
+def test_accept_networks_is_not_taken_for_a_firewall(lab, hub):
+    NodeProcess(witness := lab.host("witness"), hub)
+    seen = doctor(lab.site("campus").host("desk"), GRIDNET_ACCEPT_NETWORKS="10.0.0.0/8")
+    remedy = seen.finding("inbound-blocked").remedy
+    assert f"add {witness.address} to the setting accept_networks" in remedy and "TCP ports" not in remedy

@@ -119,3 +119,46 @@ def test_an_address_needs_no_router(lab):
     bob = NodeProcess(lab.host("bob"))
     seen = doctor(lab.host("desk"), bob.echo_address)
     assert (seen.status, seen.codes, outcomes(seen, "relay")) == (0, ["direct"], {"not tried"})
+
+
+def test_an_address_while_the_named_router_is_down(lab):
+    bob = NodeProcess(host := lab.host("bob"))
+    seen = doctor(lab.host("desk"), bob.echo_address, routers=host)
+    assert seen.codes == ["not-attached", "router-refuses"]
+    assert (
+        "unset GRIDNET_ROUTERS" in seen.finding("not-attached").remedy and "takes a router" not in seen.text
+    )
+
+
+def test_what_is_no_node(lab, hub):
+    desk = lab.host("desk")
+    for target in "hub", f"{hub.address}:20000":
+        seen = doctor(desk, target)
+        assert (seen.status, seen.codes) == (1, ["not-a-node"])
+
+
+def test_forbid_networks_is_not_taken_for_a_firewall(lab, hub):
+    NodeProcess(bob := lab.site("there").host("bob"), hub)
+    desk = lab.site("here", Firewall(reset=True)).host("desk")
+    remedy = doctor(desk, "bob", GRIDNET_FORBID_NETWORKS=bob.address).finding("network-ruled-out").remedy
+    assert "(GRIDNET_FORBID_NETWORKS) on desk" in remedy and "TCP ports" not in remedy
+
+
+@pytest.mark.parametrize("strict", ["desk", "bob"])
+def test_accept_networks_is_named_at_either_end(lab, hub, strict):
+    hosts, env = {}, {"desk": {}, "bob": {}, strict: {"GRIDNET_ACCEPT_NETWORKS": "10.0.0.0/8"}}
+    for name in env:
+        hosts[name] = lab.site(f"{name}s", Open() if name == strict else Nat(ports="random")).host(name)
+    NodeProcess(hosts["bob"], hub, env=env["bob"])
+    seen = doctor(hosts["desk"], "bob", **env["desk"])
+    assert f"(GRIDNET_ACCEPT_NETWORKS) on {strict}" in seen.finding("network-ruled-out").remedy
+
+
+def test_a_left_out_method_is_blamed_only_if_it_could_help(lab, hub):
+    cluster = lab.cluster("das", Firewall(), nodes=1)
+    RouterProcess(cluster.frontend, hub).wait_for("linked to")
+    NodeProcess(lab.site("there", Nat(ports="random")).host("bob"), hub)
+    desk = lab.site("here", Firewall(reset=True)).host("desk")
+    assert doctor(desk, "bob", GRIDNET_METHODS="direct,reverse,relay").codes == ["relay"]
+    assert doctor(cluster.nodes[0], "bob", GRIDNET_METHODS="relay").codes == ["relay-is-best"]
+    assert doctor(hub, "bob", GRIDNET_METHODS="relay").codes == ["methods-left-out"]
