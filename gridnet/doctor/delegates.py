@@ -8,13 +8,14 @@ import ipaddress
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import trio
 
 from gridnet.connect.factory import SocketFactory
 from gridnet.connect.uplink import Sighting
 from gridnet.doctor.reports import NodeStatus
-from gridnet.errors import ConnectError
+from gridnet.errors import ConnectError, UnknownNameError
 from gridnet.transport.pairs import on_this_host
 from gridnet.wire.members import Nat
 
@@ -23,12 +24,17 @@ _LOOKUPS_AT_ONCE = 64
 _LOOKUP_SECONDS = 5
 
 
-async def choose_delegates(factory: SocketFactory, nodes: Sequence[NodeStatus]) -> list[Sighting]:
+class Choice(NamedTuple):
+    delegates: list[Sighting]
+    unlocated: list[str]  # a node of each host whose lookup failed, and that none is known to stand for
+
+
+async def choose_delegates(factory: SocketFactory, nodes: Sequence[NodeStatus]) -> Choice:
     """Of nodes that are alike, the first is chosen."""
     hosts = defaultdict(list)
     for node in nodes:
         hosts[node.site, node.router_id, node.seen_at].append(node.name)
-    sightings = await _find_all(factory, [names[0] for names in hosts.values()])
+    sightings = await _find_all(factory, list(hosts.values()))
     first: dict[tuple[str, str], Sighting] = {}
     sizes: Counter[tuple[str, str]] = Counter()
     for names in hosts.values():
@@ -38,7 +44,8 @@ async def choose_delegates(factory: SocketFactory, nodes: Sequence[NodeStatus]) 
     largest_first = [kind for kind, _ in sizes.most_common()]
     chosen = set({site: (site, network) for site, network in reversed(largest_first)}.values())
     chosen.update([kind for kind in largest_first if kind not in chosen][: max(0, _ROOM - len(chosen))])
-    return [sighting for kind, sighting in first.items() if kind in chosen]
+    unlocated = [names[0] for names in hosts.values() if names[0] not in sightings]
+    return Choice([sighting for kind, sighting in first.items() if kind in chosen], unlocated)
 
 
 def shares_host(factory: SocketFactory, sighting: Sighting) -> bool:
@@ -54,14 +61,21 @@ def _kind_of(sighting: Sighting) -> tuple[str, str]:
     return sighting.site, host
 
 
-async def _find_all(factory: SocketFactory, names: list[str]) -> dict[str, Sighting]:
-    """Nodes that have left meanwhile are left out."""
-    found, remaining = {}, iter(names)
+async def _find_all(factory: SocketFactory, hosts: list[list[str]]) -> dict[str, Sighting | None]:
+    """A node of each host, under the host's first name: `None` if all have left, missing if nobody knows."""
+    found: dict[str, Sighting | None] = {}
+    remaining = iter(hosts)
+
+    async def find_any(names: list[str]) -> Sighting | None:
+        for name in names:
+            with suppress(UnknownNameError):
+                return await factory.node.uplink.find(name)
+        return None
 
     async def look_up() -> None:
-        for name in remaining:
+        for names in remaining:
             with suppress(ConnectError):
-                found[name] = await factory.node.uplink.find(name)
+                found[names[0]] = await find_any(names)
 
     with trio.move_on_after(_LOOKUP_SECONDS):
         async with trio.open_nursery() as nursery:

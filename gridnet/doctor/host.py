@@ -48,7 +48,7 @@ async def _call_witnesses(factory: SocketFactory, status: Status, here: HostRepo
 
     others = [
         sighting
-        for sighting in await choose_delegates(factory, status.nodes)
+        for sighting in (await choose_delegates(factory, status.nodes)).delegates
         if not shares_host(factory, sighting)
     ]
     others.sort(key=lambda sighting: _is_neighbour(factory, sighting))

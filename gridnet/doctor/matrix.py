@@ -19,23 +19,24 @@ async def examine_grid() -> GridReport:
     async with open_examination() as examination:
         report = GridReport(here=examination.here, status=await examination.survey())
         if examination.factory and report.status:
-            report.delegates = await _delegates(examination.factory, report.status)
+            report.delegates, report.unlocated = await _delegates(examination.factory, report.status)
             report.matrix = await _fill(examination.factory, [each.node for each in report.delegates])
     report.verdict = judge_grid(report)
     return report
 
 
-async def _delegates(factory: SocketFactory, status: Status) -> list[Delegate]:
+async def _delegates(factory: SocketFactory, status: Status) -> tuple[list[Delegate], list[str]]:
     """The doctor's own node comes last, so it is chosen only where no other is like it."""
     own = NodeStatus(factory.name, factory.site, "", "", "")
-    chosen = await choose_delegates(factory, [*status.nodes, own])
+    chosen, unlocated = await choose_delegates(factory, [*status.nodes, own])
     others = [each for each in chosen if each.place.node != factory.name]
     if any(shares_host(factory, each) for each in others):
         chosen = others
-    return [
+    delegates = [
         Delegate(each.place.node, each.site, each.advert.nat, each.place.node == factory.name)
         for each in chosen
     ]
+    return delegates, unlocated
 
 
 async def _fill(factory: SocketFactory, names: list[str]) -> list[Cell]:

@@ -270,6 +270,7 @@ class Cell(Struct):
 
 class GridReport(Struct, kw_only=True):
     delegates: list[Delegate] = []
+    unlocated: list[str] = []  # nodes that the routers list, but whose lookup failed
     matrix: list[Cell] = []
     status: Status | None = None
     verdict: list[Finding] = []

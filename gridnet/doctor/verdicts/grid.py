@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gridnet.address import Method
 from gridnet.doctor.reports import Cell, Finding, GridReport, Level
+from gridnet.doctor.units import some
 from gridnet.doctor.verdicts.routers import judge_attachment
 
 
@@ -14,15 +15,20 @@ def judge_grid(report: GridReport) -> list[Finding]:
 
 def _judge_matrix(report: GridReport) -> Iterator[Finding]:
     cells, names = report.matrix, {each.node: each.label for each in report.delegates}
+    if report.unlocated:
+        text = f"The matrix leaves out {some(report.unlocated, 5)}, which the routers list but didn't find."
+        remedy = f"Run this again. If it stays, 'gridnet doctor {report.unlocated[0]}' says why."
+        yield Finding(Level.PROBLEM, "lookup-failed", text, remedy)
     if not cells:
-        if report.status:
+        if report.status and not report.unlocated:
             text = "There is nothing to compare: no node is attached at another site or on another network."
             yield Finding(Level.NOTE, "one-site", text, "Start one there, such as 'gridnet worker --pool P'.")
         return
     counts = Counter(cell.method for cell in cells)
     shares = ", ".join(f"{counts[method]} {method}" for method in Method if counts[method])
     if not counts[None]:
-        yield Finding(Level.OK, "all-connect", f"All {len(cells)} pairs connect: {shares}.")
+        if not report.unlocated:
+            yield Finding(Level.OK, "all-connect", f"All {len(cells)} pairs connect: {shares}.")
     else:
         failed = [cell for cell in cells if cell.tried and not cell.method]
         text = f"{len(cells) - counts[None]} of {len(cells)} pairs connect" + f" ({shares})" * bool(shares)
