@@ -1,6 +1,6 @@
 """The reports, for a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from rich.console import Console
@@ -45,6 +45,7 @@ _NATS = {
     Nat.UNKNOWN: "not known: the router sees only the end of a tunnel",
 }
 _PIPED_WIDTH = 1000  # so that a phrase stays on one line for grep
+_GAP = 2  # before each column
 
 Row = Sequence[str | Text]
 
@@ -98,10 +99,12 @@ def show_grid(report: GridReport) -> None:
         }
         heads = [Text.assemble(each.site, "\n", _dim(each.label)) for each in report.delegates]
         rows = [
-            [head, *(cells.get((source.node, target.node), "") for target in report.delegates)]
+            [head, *(cells.get((source.node, target.node), Text()) for target in report.delegates)]
             for head, source in zip(heads, report.delegates, strict=True)
         ]
-        _section("Method and round trip, from each row to each column", [["", *heads], *rows])
+        title = "Method and round trip, from each row to each column"
+        for number, block in enumerate(_in_blocks([[Text(), *heads], *rows])):
+            _section("Further columns" if number else title, block)
     _verdict(report.verdict)
 
 
@@ -198,13 +201,29 @@ def _verdict(findings: Iterable[Finding]) -> None:
     _section("Verdict", rows, last=True)
 
 
-def _section(title: str, rows: Sequence[Row], *, last: bool = False) -> None:
-    if not rows:
-        return
+def _in_blocks(rows: Sequence[Sequence[Text]]) -> Iterator[list[Row]]:
+    """Split a table that is too wide for the terminal. Each block repeats the first column."""
+    console = _console()
+    widths = [_GAP + max(console.measure(cell).maximum for cell in each) for each in zip(*rows, strict=True)]
+    start = 1
+    for end in range(2, len(widths) + 1):
+        if end == len(widths) or widths[0] + sum(widths[start : end + 1]) > console.width:
+            yield [[row[0], *row[start:end]] for row in rows]
+            start = end
+
+
+def _console() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = max(console.width, _PIPED_WIDTH)
-    table = Table.grid(padding=(0, 2))
+    return console
+
+
+def _section(title: str, rows: Sequence[Row], *, last: bool = False) -> None:
+    if not rows:
+        return
+    console = _console()
+    table = Table.grid(padding=(0, _GAP))
     # With an empty column, rich would wrap another that fits.
     columns = [column for column in zip(*rows, strict=True) if any(column)]
     for _ in columns:
@@ -213,7 +232,7 @@ def _section(title: str, rows: Sequence[Row], *, last: bool = False) -> None:
         table.add_row(*row)
     console.print(Text(title, "bold"))
     with console.capture() as captured:
-        console.print(Padding.indent(table, 2))
+        console.print(Padding.indent(table, _GAP))
     print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n", end="\n" if last else "\n\n")
 
 
