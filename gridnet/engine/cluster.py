@@ -88,7 +88,7 @@ class Cluster(SchedulerPlugin):
             await asyncio.wait([waiting, server.gone], return_when=asyncio.FIRST_COMPLETED)
             if waiting.done() and isinstance(waiting.exception(), CommClosedError):
                 await self.scheduler.remove_worker(server.address, stimulus_id="unreachable")
-            if not waiting.done() or (waiting.exception() and server.gone.done()):
+            if not waiting.done() or (waiting.exception() is not None and server.gone.done()):
                 raise WorkerLostError(f"its worker {server.member.name} was lost")
             return waiting.result()
         finally:

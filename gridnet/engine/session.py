@@ -76,13 +76,14 @@ class Session:
             with self._lock:
                 if not self._pending.pop(outcome, None):
                     return
-            if error := EngineError("the work was cancelled") if inner.cancelled() else inner.exception():
+            error = EngineError("the work was cancelled") if inner.cancelled() else inner.exception()
+            if error is not None:
                 outcome.set_exception(error)
             else:
                 outcome.set_result(inner.result())
 
         with self._lock:
-            if self._ended:
+            if self._ended is not None:
                 coroutine.close()
                 raise self._ended
             inner = asyncio.run_coroutine_threadsafe(coroutine, self.cluster.loop)
@@ -91,7 +92,22 @@ class Session:
         return outcome
 
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        return self.start(coroutine).result()
+        """Start, and wait. Ctrl-C cancels the coroutine."""
+        outcome = self.start(coroutine)
+        try:
+            if (error := outcome.exception()) is not None:  # `result` overlooks a falsy exception
+                raise error
+            return outcome.result()
+        finally:
+            self.cancel(outcome)
+
+    def cancel(self, outcome: Future[Any]) -> None:
+        """Cancel what `start` started, unless it has ended."""
+        with self._lock:
+            cancel = self._pending.get(outcome)
+        if cancel:
+            with suppress(RuntimeError):  # the loop has ended
+                cancel()
 
     def finish(self) -> None:
         """Wait for what has been started, and close. The end of the program does this too."""
@@ -118,7 +134,8 @@ class Session:
 
     def _end(self, reason: BaseException) -> None:
         with self._lock:
-            self._ended = self._ended or reason
+            if self._ended is None:
+                self._ended = reason
             pending, self._pending = self._pending, {}
         for future, cancel in pending.items():
             with suppress(RuntimeError):  # the loop has ended
@@ -148,7 +165,7 @@ class Session:
                 while not all_present():
                     await trio.sleep(0.01)
             with self._lock:
-                if not self._ended:
+                if self._ended is None:
                     del self._pending[started]
                     started.set_result(cluster)
             async for event in events:
