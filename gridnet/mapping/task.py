@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from numbers import Real
-from typing import Any
+from typing import Any, overload
 
 from gridnet.engine.attributes import Requires, parse_requires
 from gridnet.mapping.errors import MappingError
@@ -47,15 +47,27 @@ class Task:
         return float(value)
 
 
+@overload
+def task(function: Callable[..., Any], /) -> Task: ...
+@overload
 def task(
-    *, cost: Model = 0.1, output: Model | None = None, requires: Requires = ()
-) -> Callable[[Callable[..., Any]], Task]:
+    *, cost: Model = ..., output: Model | None = ..., requires: Requires = ...
+) -> Callable[[Callable[..., Any]], Task]: ...
+def task(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    cost: Model = 0.1,
+    output: Model | None = None,
+    requires: Requires = (),
+) -> Task | Callable[[Callable[..., Any]], Task]:
     """Give a function a cost model. Each part is a number, or a function of the call's arguments.
 
     `cost` is its seconds on a server of speed 1. `output` is the bytes of its result; by default, as many
     as its largest input. It runs only on workers with the attributes in `requires`.
     """
-    return lambda function: Task(function, cost, output, requires)
+    mark = partial(Task, cost=cost, output=output, requires=requires)
+    return mark if function is None else mark(function)
 
 
 def as_task(function: Callable[..., Any]) -> Task:
