@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, Self
 
 from gridnet.engine.session import Session
@@ -10,7 +10,7 @@ from gridnet.mapping import sensors
 from gridnet.mapping.agent import Agent
 from gridnet.mapping.errors import MappingError
 from gridnet.mapping.plan import Plan
-from gridnet.mapping.remote import Remote
+from gridnet.mapping.remote import Remote, seconds_until
 from gridnet.mapping.survey import Survey
 from gridnet.mapping.task import Task, as_task
 
@@ -68,13 +68,16 @@ class Group:
         self._session = session
         self._agent = agent
         self._described: list[Remote] = []
+        self._taken: list[Remote] = []  # from those, by the mapping
+        self._mapping: Future[None] | None = None  # one at a time, as later calls may need its results
+        self._ended = False
         self._lock = threading.Lock()
 
     @property
     def plan(self) -> Plan:
         """How the calls that wait would be mapped now; or if none does, how the last ones were."""
         if self._described:
-            return self._session.call(self._agent.plan(self._described, start=False))
+            return self._session.call(self._agent.plan(list(self._described), start=False))
         return self.plans[-1] if self.plans else Plan((), 0.0)
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Remote:
@@ -88,21 +91,23 @@ class Group:
             if need.group is not self or need.abandoned:
                 need.ensure_started()
         with self._lock:
+            if self._ended:
+                raise MappingError(f"{remote.task.name} comes too late: its group's block has ended")
             self._described.append(remote)
         return remote
 
-    def start(self) -> None:
-        """Map and start the calls that have been described so far."""
-        with self._lock:
-            calls, self._described = self._described, []
-            try:
-                if calls:
-                    self.plans.append(self._session.call(self._agent.plan(calls, start=True)))
-            except BaseException:
-                _abandon(calls)
-                raise
-        if calls:
-            self._session.start(self._agent.watch(calls))
+    def start(self, deadline: float | None = None) -> None:
+        """Map and start the calls that have been described so far. Past the deadline, mapping goes on."""
+        try:
+            while mapping := self._next_mapping():
+                if not wait([mapping], seconds_until(deadline)).done:
+                    break
+                mapping.result()
+        except BaseException:
+            self._abandon()
+            raise
+        if mapping:
+            raise TimeoutError("the calls have not been mapped yet")
 
     def fetch(self, remote: Remote) -> Future[Any]:
         if self._session.ended:
@@ -112,15 +117,36 @@ class Group:
         return self._session.start(self._agent.fetch(remote))
 
     def __enter__(self) -> Self:
+        self._ended = False
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        with self._lock:
+            self._ended = True
         if kind:
-            _abandon(self._described)
-            self._described = []
-        self.start()
+            self._abandon()
+        else:
+            self.start()
 
+    def _next_mapping(self) -> Future[None] | None:
+        """The one that is under way or has failed, or else a new one if calls wait."""
+        with self._lock:
+            if self._mapping and self._mapping.done() and self._mapping.exception() is None:
+                self._mapping = None
+            if not self._mapping and self._described:
+                self._taken, self._described = self._described, []
+                self._mapping = self._session.start(self._map(self._taken))
+            return self._mapping
 
-def _abandon(calls: list[Remote]) -> None:
-    for call in calls:
-        call.abandoned = True
+    async def _map(self, calls: list[Remote]) -> None:
+        self.plans.append(await self._agent.plan(calls, start=True))
+        self._session.start(self._agent.watch([self._agent.hold(call) for call in calls]))
+        calls.clear()  # or their results could not be freed
+
+    def _abandon(self) -> None:
+        with self._lock:
+            for call in self._taken + self._described:
+                call.abandoned = call.dask is None
+            if self._mapping:
+                self._session.cancel(self._mapping)
+            self._taken, self._described, self._mapping = [], [], None

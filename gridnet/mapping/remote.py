@@ -1,6 +1,7 @@
 """Results that stay where they were made."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
@@ -8,8 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from distributed.sizeof import safe_sizeof
+
 from gridnet.engine.cluster import Server
 from gridnet.mapping.errors import MappingError
+from gridnet.mapping.recovery import report_if_suspect
+from gridnet.mapping.result import Result
 from gridnet.mapping.task import Task
 from gridnet.pool import dumps, loads
 
@@ -17,7 +22,7 @@ if TYPE_CHECKING:
     from gridnet.mapping.mapper import Group
 
 _met: ContextVar[dict["Remote", int]] = ContextVar("met")  # while a call is pickled
-_inputs: ContextVar[tuple[Any, ...]] = ContextVar("inputs")  # while it is unpickled
+_inputs: ContextVar[tuple[Result, ...]] = ContextVar("inputs")  # while it is unpickled
 
 
 class Remote:
@@ -31,7 +36,7 @@ class Remote:
         met: dict[Remote, int] = {}
         token = _met.set(met)
         try:
-            self.call = Call(dumps(partial(task.function, *args, **kwargs)))
+            self.call = Call(task.name, dumps(partial(task.function, *args, **kwargs)))
         finally:
             _met.reset(token)
         self.needs = list(met)
@@ -42,25 +47,26 @@ class Remote:
             self.nbytes = round(task.estimate("output", args, kwargs))
         self.abandoned = False
         # From when it is mapped:
-        self.server: Server | None = None
+        self.server: Server | None = None  # by the plan: after a loss, Dask knows better
         self.due = 0.0  # when it should end, on the monotonic clock
         self.dask: Any = None  # its future
         self._fetching: Future[Any] | None = None
 
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the value, and bring it home. This starts what its group has described so far."""
-        self.ensure_started()
+        deadline = None if timeout is None else time.monotonic() + timeout
+        self.ensure_started(deadline)
         self._fetching = self._fetching or self.group.fetch(self)
-        value, error = self._fetching.result(timeout)
-        if error:
+        result, error = self._fetching.result(seconds_until(deadline))
+        if error is not None:
             raise error
-        return value
+        return result.open()
 
-    def ensure_started(self) -> None:
+    def ensure_started(self, deadline: float | None = None) -> None:
+        if self.dask is None and not self.abandoned:
+            self.group.start(deadline)
         if self.abandoned:
             raise MappingError(f"{self.task.name} was given up, as its group ended with an error")
-        if self.dask is None:
-            self.group.start()
 
     def done(self) -> bool:
         """Whether the call has ended, well or not."""
@@ -68,6 +74,11 @@ class Remote:
 
     def __bool__(self) -> NoReturn:
         raise MappingError(f"the result of {self.task.name} isn't here: branch on its .result()")
+
+    def __eq__(self, other: object) -> bool:
+        return self is other if isinstance(other, Remote) else bool(self)
+
+    __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[Callable[[int], Any], tuple[int]]:
         if (met := _met.get(None)) is None:
@@ -80,21 +91,28 @@ class Remote:
 
 @dataclass(frozen=True)
 class Call:
+    name: str
     pickled: bytes
 
 
-def perform(call: Call, *inputs: Any) -> Any:
+def seconds_until(deadline: float | None) -> float | None:
+    return None if deadline is None else max(0.0, deadline - time.monotonic())
+
+
+def perform(call: Call, *inputs: Result) -> Result:
     """On a worker. Dask has brought the `inputs` from the workers that made them."""
+    report_if_suspect()
     token = _inputs.set(inputs)
     try:
         function = loads(call.pickled)
     finally:
         _inputs.reset(token)
     try:
-        return function()
+        value = function()
     except (SystemExit, KeyboardInterrupt, StopIteration, asyncio.CancelledError) as error:
         raise RuntimeError(f"the task raised {error!r}") from error  # these would end a worker or its loop
+    return Result(call.name, safe_sizeof(value), (value,))
 
 
 def _input(place: int) -> Any:
-    return _inputs.get()[place]
+    return _inputs.get()[place].open()

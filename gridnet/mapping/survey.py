@@ -4,19 +4,21 @@ import asyncio
 import itertools
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 from gridnet.engine.cluster import Cluster, Server
-from gridnet.engine.errors import WorkerLostError
+from gridnet.engine.errors import WorkerLostError, warn
 from gridnet.mapping import sensors
+from gridnet.mapping.errors import MappingError
 from gridnet.mapping.heuristic import Link
 from gridnet.mapping.task import Task
 from gridnet.pool import dumps
 
 FEW_HOSTS = 8  # with more, one host's links stand for its site's: all pairs would take too long
 LINK_LIFE = 10  # in lives of a speed, as links are dearer to measure
+TRIES = 3  # times in a row that a worker may be lost to the benchmark
 UNUSABLE = Link(1e6, 1.0)
 
 End = Server | None  # None is home
@@ -29,28 +31,40 @@ class Survey:
         self._benchmark = dumps(benchmark.function)
         self._cost = benchmark.estimate("cost", (), {})
         self._refresh = refresh
-        self._speeds: dict[Server, float] = {}
+        self._speeds: dict[Server, float | Exception] = {}  # or why it has none
+        self._guess = 1.0  # the latest speed of any server, as only the benchmark knows the unit
+        self._losses = Counter[Hashable]()  # by host and name, which outlast a restart
         self._links: dict[Route, Link] = {}
         self._measured_at: dict[Server | Route, float] = defaultdict(lambda: -math.inf)
         self._locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._table: tuple[Sequence[Server], list[list[Link]]] = [], []
         cluster.scheduler.handlers["probe"] = sensors.probe
 
-    async def speeds(self, servers: Sequence[Server], busy: Collection[Server]) -> list[float]:
-        """A busy server keeps its last figure: the benchmark would have to wait for it."""
+    async def speeds(self, servers: Sequence[Server], busy: Collection[Server]) -> dict[Server, float]:
+        """Of those where the benchmark works. It would have to wait for a busy one, which is not measured."""
+        for server in self._speeds.keys() - servers:
+            del self._speeds[server], self._measured_at[server]
         due = [
             server
             for server in servers
-            if server not in self._speeds or (server not in busy and self._age(server) >= self._refresh)
+            if server not in busy and (server not in self._speeds or self._age(server) >= self._refresh)
         ]
         await asyncio.gather(*map(self._measure_speed, due))
-        return [self._speeds.get(server, 1.0) for server in servers]
+        speeds = {server: self._speeds.get(server, self._guess) for server in servers}
+        return {server: speed for server, speed in speeds.items() if not isinstance(speed, Exception)}
+
+    def explain_absence(self, task: Task) -> None:
+        """Raise if a worker would suit the task, but for the benchmark."""
+        for server in self._cluster.offering(task.requires):
+            if isinstance(error := self._speeds.get(server), Exception):
+                raise MappingError(f"no worker is left for {task.name}: {_failed(server, error)}") from error
 
     async def links(self, servers: Sequence[Server], busy: Collection[Server]) -> list[list[Link]]:
         """From each server, and last from home, to each. Our own transfers would spoil a new measurement."""
         life = math.inf if busy else LINK_LIFE * self._refresh
-        if servers == self._table[0] and all(self._age(route) < life for route in self._links):
+        if servers and servers == self._table[0] and all(self._age(route) < life for route in self._links):
             return self._table[1]
+        self._table = [], []  # in case we are cancelled halfway
         ends: list[End] = [*servers, None]
         by_host = len({server.host for server in servers}) <= FEW_HOSTS
         routes = {_route(*pair, by_host): pair for pair in itertools.permutations(ends, 2)}
@@ -77,9 +91,21 @@ class Survey:
         return time.monotonic() - self._measured_at[subject]
 
     async def _measure_speed(self, server: Server) -> None:
-        with suppress(WorkerLostError):
-            seconds = await self._cluster.run(server, sensors.time_benchmark, self._benchmark)
-            self._speeds[server], self._measured_at[server] = self._cost / seconds, time.monotonic()
+        worker = server.host, server.member.name
+        speed: float | Exception = WorkerLostError(f"it lost that worker {TRIES} times")
+        if self._losses[worker] < TRIES:
+            try:
+                seconds = await self._cluster.run(server, sensors.time_benchmark, self._benchmark)
+                speed = self._guess = self._cost / seconds
+            except Exception as error:
+                if server.gone.done():
+                    self._losses[worker] += 1
+                    return
+                speed = error
+            del self._losses[worker]
+        if isinstance(speed, Exception) and not isinstance(self._speeds.get(server), Exception):
+            warn(f"a worker is left out: {_failed(server, speed)}")
+        self._speeds[server], self._measured_at[server] = speed, time.monotonic()
 
     async def _measure_link(self, route: Route, source: End, target: End) -> None:
         async with AsyncExitStack() as turn:
@@ -99,6 +125,10 @@ class Survey:
             except OSError:
                 self._links[route] = UNUSABLE
             self._measured_at[route] = time.monotonic()
+
+
+def _failed(server: Server, error: Exception) -> str:
+    return f"the benchmark failed on {server.member.name} with {error!r}"
 
 
 def _route(source: End, target: End, by_host: bool) -> Route:
