@@ -1,9 +1,7 @@
 """The `gridnet` command. It parses, calls and prints; the work is done elsewhere."""
 
-import codecs
 import importlib
 import io
-import json
 import pkgutil
 import sys
 
@@ -15,8 +13,7 @@ from gridnet.errors import GridnetError
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        codecs.register_error("gridnet", _escape)
-        sys.stdout.reconfigure(errors="gridnet")
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(
         help="Connects any two programs, whatever lies between them.",
         no_args_is_help=True,
@@ -32,16 +29,6 @@ def main() -> None:
         sys.exit(1)
     except* KeyboardInterrupt:
         sys.exit(130)
-
-
-def _escape(error: UnicodeError) -> tuple[str | bytes, int]:
-    """Write a character that the output's encoding lacks as JSON would, so that `--json` stays valid."""
-    if not isinstance(error, UnicodeEncodeError):
-        raise error
-    character = error.object[error.start]
-    if "\udc80" <= character <= "\udcff":  # a byte of an argument or a file name, which goes out as it came
-        return character.encode("ascii", "surrogateescape"), error.start + 1
-    return json.dumps(character)[1:-1], error.start + 1
 
 
 def _first(error: BaseException) -> BaseException:

@@ -9,4 +9,4 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of 
 
 
 def print_json(report: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(report)).decode())
+    typer.echo(msgspec.json.format(msgspec.json.encode(report)))
