@@ -1,5 +1,6 @@
 """Polling for an answer that is about to come, which is quicker and cheaper than sleeping for it."""
 
+import math
 import os
 from time import perf_counter
 
@@ -14,8 +15,9 @@ class Poller:
 
     __slots__ = ("_next_rest", "_resting")
 
-    def __init__(self) -> None:
-        self._resting, self._next_rest = 8, 1  # a short exchange isn't worth it
+    def __init__(self, *, hopeless: bool) -> None:
+        """On a busy host, a failure can cost a whole time slice."""
+        self._resting, self._next_rest = math.inf if hopeless else 8, 1  # a short exchange isn't worth it
 
     def is_worth_trying(self) -> bool:
         self._resting -= 1

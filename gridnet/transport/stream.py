@@ -64,7 +64,7 @@ class SocketStream(Stream):
         self._sending = self._receiving = self._closed = False
         self._torn = False  # part of a write went out, so nothing may follow it
         self._clogged = self._answer_due = False
-        self._poller = Poller()
+        self._poller = Poller(hopeless=bool(path.routers))
         keeper.watch(conduit.sock)
         keeper.streams.add(self)
 
