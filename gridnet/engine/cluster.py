@@ -40,6 +40,7 @@ class Cluster(SchedulerPlugin):
         self.servers: dict[str, Server] = {}  # by address
         self.watchers: list[Callable[[], object]] = []  # called when a server comes or goes
         self.pool_name = pool_name  # None for a private pool, which nobody else can join
+        self.enlisted: tuple[Member, ...] = ()  # the pool's workers, which take a while to become servers
         self._awaited: set[str] = set()
         self._numbers = itertools.count()
 
@@ -56,7 +57,7 @@ class Cluster(SchedulerPlugin):
 
     def note_absence(self, requires: Mapping[str, str]) -> None:
         """Say, once, what we are waiting for."""
-        if self.pool_name is not None and not self.offering(requires):
+        if self.pool_name is not None and not any(member.has(requires) for member in self.enlisted):
             if (wanted := describe(requires)) not in self._awaited:
                 self._awaited.add(wanted)
                 warn(f"waiting for {wanted}: start one with `{worker_command(self.pool_name, requires)}`")

@@ -160,7 +160,7 @@ class Session:
                 be_dask_worker, cluster.scheduler.address, equipment, on_failure=on_failure
             ) as role,
         ):
-            events = pool.events()
+            events, cluster.enlisted = pool.events(), pool.workers
             with trio.move_on_after(MUSTER):
                 while not all_present():
                     await trio.sleep(0.01)
@@ -169,6 +169,7 @@ class Session:
                     del self._pending[started]
                     started.set_result(cluster)
             async for event in events:
+                cluster.enlisted = pool.workers
                 if pool.terminated:
                     raise EngineError(f"the pool {pool.name} was terminated")
                 if event.is_departure:

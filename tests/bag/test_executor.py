@@ -85,3 +85,11 @@ def test_a_script_ships_its_modules_and_need_not_shut_down(grid, tmp_path):
         [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=PATIENCE
     )
     assert (done.stdout, done.stderr) == ("True\n", "")
+
+
+def test_nobody_is_asked_to_start_a_worker_that_is_starting(grid, recwarn):
+    with Executor("late") as executor:
+        grid.worker("late", "latecomer")
+        wait_until(lambda: executor._session.cluster.enlisted)
+        assert executor.submit(int).result() == 0
+    assert not recwarn.list
