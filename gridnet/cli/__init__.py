@@ -1,5 +1,7 @@
 """The `gridnet` command. It parses, calls and prints; the work is done elsewhere."""
 
+import atexit
+import gc
 import importlib
 import io
 import pkgutil
@@ -12,6 +14,7 @@ from gridnet.errors import GridnetError
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or the search for cycles at exit takes a tenth of a short command
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(

@@ -22,8 +22,6 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import BinaryIO
 
-import psutil
-
 LENGTH = struct.Struct("!Q")
 SHELL, FUNCTION = b"s", b"f"
 PIPE_SIZE = 2**20  # the most that a pipe holds
@@ -113,7 +111,8 @@ class Warden:
             self._reap()
             kind, descriptors, _, _ = socket.recv_fds(control, 1, 1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            _kill_descendants()
+            if self._child:
+                _kill_descendants()
             if not descriptors:
                 return
             if kind == FUNCTION:  # once here, and not again after every kill
@@ -142,6 +141,8 @@ class Warden:
 
 def _kill_descendants() -> None:
     """Repeats until none is left, since they may be forking."""
+    import psutil  # late, for a quicker start
+
     while True:
         killed = []
         for process in psutil.Process().children(recursive=True):

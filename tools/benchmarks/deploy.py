@@ -18,7 +18,6 @@ DELAY = 0.015  # each way
 @contextmanager
 def new_world(delay=DELAY):
     with Lab() as lab, open_world(lab, delay) as world:
-        world.laptop.env["PYTHONDONTWRITEBYTECODE"] = None  # an installed gridnet has its bytecode
         world.gridnet("down")
         yield world
 

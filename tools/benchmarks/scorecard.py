@@ -23,6 +23,7 @@ def isolate():
     raise_descriptor_limit()
     for variable in [name for name in os.environ if name.startswith("GRIDNET_")]:
         del os.environ[variable]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed gridnet has its bytecode
     os.environ["GRIDNET_FORBID_NETWORKS"] = ",".join(each.host for each in interfaces())  # loopback only
 
 
