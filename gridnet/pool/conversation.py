@@ -5,7 +5,7 @@ may close a connection at any time, and one that is cut loses nothing.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import trio
 
@@ -49,20 +49,24 @@ class Line:
             if not self.queue:
                 await self._has_work.park()
                 continue
-            small = bytearray()
-            while self.queue and len(small) < LARGE:
-                for part in encode(self.queue.popleft()):
-                    if len(part) < LARGE:
-                        small += part
-                        continue
-                    if small:
-                        await self.stream.send_all(small)
-                        small = bytearray()
-                    await self.stream.send_all(part)
-            if small:
-                await self.stream.send_all(small)
+            await self._write_some(encode)
             self.used = trio.current_time()
         await self.stream.send_eof()
+
+    async def _write_some(self, encode: Callable[[Letter], list[Buffer]]) -> None:
+        """Small parts go out together."""
+        small = bytearray()
+        while self.queue and len(small) < LARGE:
+            for part in encode(self.queue.popleft()):
+                if len(part) < LARGE:
+                    small += part
+                    continue
+                if small:
+                    await self.stream.send_all(small)
+                    small = bytearray()
+                await self.stream.send_all(part)
+        if small:
+            await self.stream.send_all(small)
 
 
 class Conversation:
@@ -153,20 +157,24 @@ class Conversation:
         while data := await line.stream.receive_some():
             line.used, line.heard = trio.current_time(), True
             self.failing_since, self.unreachable = None, ""
-            for letter, acknowledged in decoder.feed(data):
-                if self._gone:
-                    return
-                if acknowledged > self.acknowledged:
-                    self._forget(acknowledged)
-                if letter.number:
-                    self.owed_bytes += letter.size
-                    if letter.urgent or self.owed_bytes > WINDOW // 4:
-                        self.acknowledge()
-                if letter.number > self._received:
-                    self._received = letter.number
-                    if letter.tag != PING:
-                        self.holds_up_sender = letter.urgent
-                        deliver(self.member, letter)
+            self._take(decoder.feed(data), deliver)
+            del data  # an idle line holds nothing of its last letter
+
+    def _take(self, letters: Iterator[tuple[Letter, int]], deliver: Callable[[Member, Letter], None]) -> None:
+        for letter, acknowledged in letters:
+            if self._gone:
+                return
+            if acknowledged > self.acknowledged:
+                self._forget(acknowledged)
+            if letter.number:
+                self.owed_bytes += letter.size
+                if letter.urgent or self.owed_bytes > WINDOW // 4:
+                    self.acknowledge()
+            if letter.number > self._received:
+                self._received = letter.number
+                if letter.tag != PING:
+                    self.holds_up_sender = letter.urgent
+                    deliver(self.member, letter)
 
     def _forget(self, acknowledged: int) -> None:
         self.acknowledged = acknowledged

@@ -235,5 +235,5 @@ class Exchange:
                     conversation.retire(line)
 
     async def _deliver_to_self(self) -> None:
-        async for letter in self._from_self:
-            self._deliver(self._me, letter)
+        while True:
+            self._deliver(self._me, await self._from_self.receive())

@@ -64,6 +64,20 @@ async def test_a_cancelled_send_never_delivers_later_changes(make):
         assert (await b.receive())[1][-1] == 1
 
 
+@pytest.mark.parametrize("to_itself", [False, True])
+async def test_neither_end_keeps_the_last_message(to_itself):
+    async with open_grid() as grid:
+        a, b = await grid.members(2)
+        receiver, size = a if to_itself else b, 3_000_000
+        tracemalloc.start()
+        try:
+            await a.send(receiver.me, numpy.ones(size, numpy.uint8))
+            assert (await receiver.receive())[1].sum() == size
+            await eventually(lambda: tracemalloc.get_traced_memory()[0] < size / 2)
+        finally:
+            tracemalloc.stop()
+
+
 async def test_cut_connections_lose_and_repeat_nothing():
     async with open_grid() as grid:
         a, b = await grid.members(2)
