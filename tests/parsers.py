@@ -139,7 +139,10 @@ PARSERS = {
         [preamble.encode_answer(preamble.Status.WRONG_KEY, b"why")],
     ),
     "noise": Parser(read_hello, [HandshakeState(KEY, b"", initiator=True).write_message(b"hello")]),
-    "records": Parser(lambda data: Opener(KEY).open(memoryview(data)), [Sealer(KEY).seal(b"payload")]),
+    "records": Parser(
+        lambda data: Opener(KEY).open(memoryview(data), memoryview(bytearray(9))),
+        [Sealer(KEY).seal(b"payload")],
+    ),
     "channel": Parser(read_channel, [frame(control.Ping()) + frame(control.Advertise(b"sealed"))]),
     "hello": messages(members.Hello, members.Hello("alice", "bob", TOKEN, 80, resume=TOKEN)),
     "welcome": messages(members.Welcome | members.Refusal, members.Welcome(("hub",)), members.Refusal("no")),

@@ -1,13 +1,12 @@
 """An asyncio transport that seals and opens records in the event loop's own thread."""
 
 import asyncio
-import sys
 from asyncio.trsock import TransportSocket
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
 from gridnet.background.connection import Connection
-from gridnet.transport.conduits import Buffer, flat_view
+from gridnet.transport.conduits import BATCH, Buffer, flat_view
 
 P = TypeVar("P", bound=asyncio.BaseProtocol)
 
@@ -99,22 +98,25 @@ class Transport(asyncio.Transport):
             self._fail(error)
 
     def _read_once(self) -> bool:
-        room = memoryview(self._protocol.get_buffer(-1)) if self._has_own_buffer else None
         try:
-            data = self._connection.receive(sys.maxsize if room is None else len(room))
+            if self._has_own_buffer:
+                with memoryview(self._protocol.get_buffer(-1)).cast("B") as room:
+                    if not room:
+                        raise RuntimeError("get_buffer() returned an empty buffer")
+                    received: bytes | int = self._connection.receive_into(room)
+            else:
+                received = self._connection.receive(BATCH)
         except BlockingIOError:
             return False
-        if not data:
+        if not received:
             self._loop.remove_reader(self._descriptor)
             self._at_end = True
             if not self._protocol.eof_received():
                 self.close()
-        elif room is None:
-            self._protocol.data_received(data)
+        elif isinstance(received, int):
+            self._protocol.buffer_updated(received)
         else:
-            with room:
-                room[: len(data)] = data
-            self._protocol.buffer_updated(len(data))
+            self._protocol.data_received(received)
         return True
 
     def write(self, data: Buffer, *, borrow: bool = False) -> None:

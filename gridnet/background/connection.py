@@ -4,8 +4,10 @@ import errno
 import os
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 import trio
 
@@ -16,6 +18,7 @@ from gridnet.transport.keeper import LINGER
 from gridnet.transport.stream import SocketStream, Stream
 
 Name = tuple[str, int]
+T = TypeVar("T")
 
 _WORTH_JOINING = 16384  # bytes; copying a larger write costs more than its system call
 _open: set["Connection"] = set()
@@ -58,11 +61,17 @@ class Connection:
 
     def receive(self, max_bytes: int) -> bytes:
         """Return `b""` at a clean end. Raises `BlockingIOError`, or `ConnectionResetError` for good."""
+        return self._receive(lambda: self._conduit.receive(max_bytes))
+
+    def receive_into(self, room: memoryview) -> int:
+        return self._receive(lambda: self._conduit.receive_into(room))
+
+    def _receive(self, receive: Callable[[], T]) -> T:
         if self.closed:
             raise os_error(errno.EBADF)
         if not self._failure:
             try:
-                return self._conduit.receive(max_bytes)
+                return receive()
             except BlockingIOError:
                 raise
             except (OSError, ProtocolError) as error:  # a dead path's `TimeoutError` would invite a retry

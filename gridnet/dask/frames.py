@@ -2,6 +2,7 @@
 
 import asyncio
 import struct
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -12,10 +13,20 @@ from gridnet.transport.conduits import Buffer, flat_view
 
 _WORD = 8
 _SMALL = 2**16  # frames below this size are sent together
-_READ_AHEAD = 2**20
+_READ_AHEAD = 2**17
 
 
-class FrameProtocol(asyncio.Protocol):
+class _Landing(threading.local):
+    """For all of a thread's connections, so that an idle one holds no buffer."""
+
+    def __init__(self) -> None:
+        self.buffer = memoryview(bytearray(_SMALL))
+
+
+_landing = _Landing()
+
+
+class FrameProtocol(asyncio.BufferedProtocol):
     """Reads a little ahead, so that it knows of a closed connection while nobody is reading."""
 
     transport: Transport
@@ -33,10 +44,17 @@ class FrameProtocol(asyncio.Protocol):
         self.transport = transport
         self._on_connection(self)
 
-    def data_received(self, data: bytes) -> None:
-        self._ahead.append(memoryview(data))
-        self._ahead_size += len(data)
-        self._fill()
+    def get_buffer(self, sizehint: int) -> memoryview:
+        """A large frame is decrypted in place."""
+        return self._room if len(self._room) >= _SMALL else _landing.buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        if len(self._room) >= _SMALL:
+            self._advance(nbytes)
+        else:
+            self._ahead.append(memoryview(bytes(_landing.buffer[:nbytes])))
+            self._ahead_size += nbytes
+            self._fill()
         if not self._room:
             self._wake()
         if self._ahead_size > _READ_AHEAD:
@@ -104,10 +122,13 @@ class FrameProtocol(asyncio.Protocol):
             data = self._ahead.popleft()
             size = min(len(data), len(self._room))
             self._room[:size] = data[:size]
-            self._room = self._room[size:] or memoryview(b"")  # an empty slice would keep the buffer alive
+            self._advance(size)
             self._ahead_size -= size
             if size < len(data):
                 self._ahead.appendleft(data[size:])
+
+    def _advance(self, size: int) -> None:
+        self._room = self._room[size:] or memoryview(b"")  # an empty slice would keep the buffer alive
 
     def _wake(self) -> None:
         if self._filled and not self._filled.done():

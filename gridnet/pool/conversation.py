@@ -14,6 +14,7 @@ from gridnet.pool.letters import PING, RECEIPT, Decoder, Letter
 from gridnet.pool.member import Member
 from gridnet.pool.shipping import LARGE, Buffer
 from gridnet.tasks import Backoff
+from gridnet.transport.stream import Stream
 
 WINDOW = 4 * 2**20  # unacknowledged bytes at which `send` waits
 
@@ -21,7 +22,7 @@ WINDOW = 4 * 2**20  # unacknowledged bytes at which `send` waits
 class Line:
     """The sending half of one connection."""
 
-    def __init__(self, stream: trio.abc.HalfCloseableStream, greeting: bytes = b"") -> None:
+    def __init__(self, stream: Stream, greeting: bytes = b"") -> None:
         self.stream = stream
         self.greeting = greeting  # only the dialler has one
         self.queue: deque[Letter] = deque()
@@ -154,13 +155,13 @@ class Conversation:
 
     async def read(self, line: Line, deliver: Callable[[Member, Letter], None]) -> None:
         decoder = Decoder()
-        while data := await line.stream.receive_some():
+        while letters := await _next_letters(line.stream, decoder):
             line.used, line.heard = trio.current_time(), True
             self.failing_since, self.unreachable = None, ""
-            self._take(decoder.feed(data), deliver)
-            del data  # an idle line holds nothing of its last letter
+            self._take(letters, deliver)
 
     def _take(self, letters: Iterator[tuple[Letter, int]], deliver: Callable[[Member, Letter], None]) -> None:
+        """Apart from `read`, whose variables would keep an idle line's last letter alive."""
         for letter, acknowledged in letters:
             if self._gone:
                 return
@@ -181,3 +182,10 @@ class Conversation:
         while self.kept and self.kept[0].number <= acknowledged:
             self.kept_bytes -= self.kept.popleft().size
         self._progress.unpark_all()
+
+
+async def _next_letters(stream: Stream, decoder: Decoder) -> Iterator[tuple[Letter, int]] | None:
+    """Those that the next bytes complete, or None at the end of the stream."""
+    if room := decoder.room:
+        return decoder.filled(size) if (size := await stream.receive_into(room)) else None
+    return decoder.feed(data) if (data := await stream.receive_some(LARGE)) else None

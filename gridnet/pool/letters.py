@@ -52,6 +52,15 @@ class Decoder:
         self._unfinished: tuple[Letter, int] | None = None
         self._holes: deque[memoryview] = deque()  # what the unfinished letter still lacks
 
+    @property
+    def room(self) -> memoryview | None:
+        """Where the next bytes belong, if they are many. Put them there, and call `filled`."""
+        return self._holes[0] if self._holes and len(self._holes[0]) >= LARGE else None
+
+    def filled(self, size: int) -> Iterator[tuple[Letter, int]]:
+        self._holes[0] = self._holes[0][size:]
+        return self.feed(b"")
+
     def feed(self, data: bytes | bytearray) -> Iterator[tuple[Letter, int]]:
         """Yield each letter that `data` completes, with the number that it acknowledges."""
         view = memoryview(self._rest + data if self._rest else data)

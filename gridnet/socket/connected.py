@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
 from gridnet import background
@@ -20,6 +20,8 @@ from gridnet.socket.direct import Direct, HandedOver
 from gridnet.socket.named import NamedSocket
 from gridnet.socket.pump import LINGER_OPTION, pair_with, start_pump
 from gridnet.transport.conduits import BATCH, flat_view
+
+T = TypeVar("T")
 
 _direct_sockets: WeakValueDictionary[int, "Socket"] = WeakValueDictionary()
 
@@ -63,7 +65,7 @@ class Socket(NamedSocket):
         self._connection = connection
 
     def recv(self, size: int, flags: int = 0, /) -> bytes:
-        if (taken := self._receive_directly(size, flags)) is not None:
+        if (taken := self._receive_directly(lambda each: each.receive(size), b"", size, flags)) is not None:
             return taken
         if not (data := super().recv(size, flags)):
             self._check_whole()
@@ -72,12 +74,13 @@ class Socket(NamedSocket):
     def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
         with memoryview(buffer) as whole, whole.cast("B") as view:
             size = -1 if view.readonly or nbytes > len(view) else nbytes or len(view)
-            if (data := self._receive_directly(size, flags)) is None:
-                if not (received := super().recv_into(buffer, nbytes, flags)):
-                    self._check_whole()
-                return received
-            view[: len(data)] = data
-            return len(data)
+            with view[:size] as room:
+                taken = self._receive_directly(lambda each: each.receive_into(room), 0, size, flags)
+        if taken is not None:
+            return taken
+        if not (received := super().recv_into(buffer, nbytes, flags)):
+            self._check_whole()
+        return received
 
     def send(self, data: Any, flags: int = 0, /) -> int:
         view = flat_view(data)
@@ -159,12 +162,14 @@ class Socket(NamedSocket):
         if self._connection and self._connection.truncated:
             raise os_error(errno.ECONNRESET)
 
-    def _receive_directly(self, size: int, flags: int) -> bytes | None:
+    def _receive_directly(
+        self, take: Callable[[Connection], T], nothing: T, size: int, flags: int
+    ) -> T | None:
         if direct := self._direct:
             timeout = self.timeout
             if size > 0 and not flags and timeout != 0:
                 try:
-                    return direct.receive(size, timeout and time.monotonic() + timeout)
+                    return direct.receive(take, nothing, timeout and time.monotonic() + timeout)
                 except HandedOver:
                     return None
             self._use_descriptor()

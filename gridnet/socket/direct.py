@@ -6,12 +6,15 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from gridnet.background.connection import Connection, os_error
 from gridnet.background.thread import is_exiting
 from gridnet.transport.conduits import BATCH
+
+T = TypeVar("T")
 
 _LONGEST_POLL = 86400  # seconds; its milliseconds must fit in a C int
 
@@ -55,16 +58,17 @@ class Direct:
         self._handed_over = False
         self._waiters: list[int] = []
 
-    def receive(self, size: int, deadline: float | None) -> bytes:
+    def receive(self, take: Callable[[Connection], T], nothing: T, deadline: float | None) -> T:
+        """Wait until `take` succeeds. Once reading is shut down, return `nothing` instead of waiting."""
         while True:
             with self._receiving:
                 if self._handed_over:
                     raise HandedOver
                 try:
-                    return self.connection.receive(size)
+                    return take(self.connection)
                 except BlockingIOError:
                     if self.stopped_reading:
-                        return b""
+                        return nothing
             self._wait(select.POLLIN, deadline)
 
     def send(self, data: memoryview, deadline: float | None) -> int:

@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 
 from gridnet.errors import ProtocolError
-from gridnet.wire.records import MAX_PAYLOAD, MAX_RECORD, Ciphers
+from gridnet.wire.records import MAX_PAYLOAD, MAX_RECORD, NO_ROOM, Ciphers
 
 Buffer = bytes | bytearray | memoryview
 
@@ -74,6 +74,12 @@ class Conduit:
         self.drained = len(data) < limit
         return data
 
+    def receive_into(self, room: memoryview) -> int:
+        """The same without a copy, and without a large allocation, which malloc's settings can make slow."""
+        size = self.sock.recv_into(room)
+        self.drained = size < len(room)
+        return size
+
     def tear(self) -> bool:
         """Give the other end an error after what was sent, and say whether that was possible.
 
@@ -103,34 +109,45 @@ class SecureConduit(Conduit):
         return self.flush(self._sealer.seal(b""))
 
     def receive(self, max_bytes: int) -> bytes:
-        self.drained = short_read = False
-        while not self._payload and not self._opener.ended:
-            short_read = self._read_records()
-        payload, start = self._payload, self._taken
-        if start + max_bytes < len(payload):
-            self._taken += max_bytes
-        else:
-            self._payload, self._taken, self.drained = b"", 0, short_read and not self._opener.ended
-        return payload[start : start + max_bytes]
+        self._refill(max_bytes, NO_ROOM)
+        return self._take(max_bytes)
+
+    def receive_into(self, room: memoryview) -> int:
+        filled = self._refill(len(room), room)
+        rest = self._take(len(room) - filled)
+        room[filled : filled + len(rest)] = rest
+        return filled + len(rest)
 
     def tear(self) -> bool:
         with suppress(OSError):
             self.sock.shutdown(socket.SHUT_WR)  # with no end record before it
         return True
 
-    def _read_records(self) -> bool:
-        """Return whether the socket had less than was asked of it."""
-        if self._failure:
-            raise ProtocolError(self._failure)
-        buffer, kept = _scratch.buffer, len(self._partial_record)
-        received = self.sock.recv_into(buffer[kept:])
-        if not received:
-            raise ProtocolError("it was cut, or the other end closed it by cancellation")
-        buffer[:kept] = self._partial_record
-        try:
-            self._payload, self._partial_record = self._opener.open(buffer[: kept + received])
-        except ProtocolError as error:
-            self._failure = str(error)
-            self.tear()
-            raise
-        return kept + received < len(buffer)
+    def _take(self, max_bytes: int) -> bytes:
+        payload, start = self._payload, self._taken
+        if start + max_bytes < len(payload):
+            self._taken += max_bytes
+            self.drained = False
+        else:
+            self._payload, self._taken = b"", 0
+        return payload[start : start + max_bytes]
+
+    def _refill(self, wanted: int, room: memoryview) -> int:
+        """Unless there is payload left, read about as much as is `wanted`. Return what went into `room`."""
+        self.drained, filled = False, 0
+        while not (filled or self._payload or self._opener.ended):
+            if self._failure:
+                raise ProtocolError(self._failure)
+            buffer, kept = _scratch.buffer[: wanted + MAX_RECORD], len(self._partial_record)
+            if not (received := self.sock.recv_into(buffer[kept:])):
+                raise ProtocolError("it was cut, or the other end closed it by cancellation")
+            buffer[:kept] = self._partial_record
+            try:
+                opened = self._opener.open(buffer[: kept + received], room)
+            except ProtocolError as error:
+                self._failure = str(error)
+                self.tear()
+                raise
+            filled, self._payload, self._partial_record = opened
+            self.drained = kept + received < len(buffer) and not self._opener.ended
+        return filled

@@ -106,7 +106,7 @@ async def respond(
     ciphers = _ciphers(state)
     # Exactly one record is read, because what follows it may not be records at all.
     pick = await sockets.receive_exactly(sock, OVERHEAD + len(_PICK))
-    if ciphers.opener.open(memoryview(pick)) != (_PICK, b""):
+    if ciphers.opener.open(memoryview(pick)) != (0, _PICK, b""):
         raise ProtocolError("the dialler's first record is not its pick")
     return hello, ciphers
 

@@ -2,9 +2,11 @@
 
 import math
 import os
+from collections.abc import Callable
 from time import perf_counter
+from typing import TypeVar
 
-from gridnet.transport.conduits import Conduit
+T = TypeVar("T")
 
 _POLL_SECONDS = 60e-6  # about what it costs to go to sleep and be woken
 _LONGEST_REST = 4096
@@ -23,12 +25,12 @@ class Poller:
         self._resting -= 1
         return self._resting < 0
 
-    def poll(self, conduit: Conduit, max_bytes: int, since: float) -> bytes | None:
+    def poll(self, receive: Callable[[], T], since: float) -> T | None:
         """Receive, unless the time that is allowed `since` then runs out."""
         data = None
         while data is None and perf_counter() - since < _POLL_SECONDS:
             try:
-                data = conduit.receive(max_bytes)
+                data = receive()
             except BlockingIOError:
                 os.sched_yield()  # the other end may be waiting for this very core
         if data is not None and perf_counter() - since < 2 * _POLL_SECONDS:

@@ -3,7 +3,10 @@
 import operator
 import sys
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
+from typing import TypeVar
 
 import trio
 from trio.lowlevel import (
@@ -20,6 +23,8 @@ from gridnet.transport.conduits import BATCH, Buffer, Conduit, flat_view
 from gridnet.transport.keeper import Keeper
 from gridnet.transport.polling import Poller
 
+T = TypeVar("T")
+
 
 class Stream(trio.abc.HalfCloseableStream):
     """A connection to the node named `peer`, along `path`.
@@ -34,6 +39,13 @@ class Stream(trio.abc.HalfCloseableStream):
     @abstractmethod
     async def receive_some(self, max_bytes: int | None = None) -> bytes: ...
 
+    async def receive_into(self, buffer: bytearray | memoryview) -> int:
+        """Like `receive_some`, but into `buffer`. Returns the number of bytes, which is 0 at a clean end."""
+        room = _room_in(buffer)
+        data = await self.receive_some(len(room))
+        room[: len(data)] = data
+        return len(data)
+
     @abstractmethod
     def close(self, *, clean: bool) -> None:
         """Close at once. What was sent is still delivered, followed by a clean end or by an error."""
@@ -45,6 +57,13 @@ class Stream(trio.abc.HalfCloseableStream):
 
     def _broken(self, cause: object) -> trio.BrokenResourceError:
         return trio.BrokenResourceError(f"the connection to {self.peer} is broken: {cause}")
+
+
+def _room_in(buffer: bytearray | memoryview) -> memoryview:
+    view = memoryview(buffer)
+    if view.readonly or not view.nbytes:
+        raise ValueError("the buffer must be writable, with room for at least 1 byte")
+    return view.cast("B")
 
 
 def _handler_returned() -> bool:
@@ -118,6 +137,12 @@ class SocketStream(Stream):
             max_bytes = BATCH
         elif operator.index(max_bytes) < 1:
             raise ValueError("max_bytes must be at least 1")
+        return await self._receive(partial(self.conduit.receive, max_bytes))
+
+    async def receive_into(self, buffer: bytearray | memoryview) -> int:
+        return await self._receive(partial(self.conduit.receive_into, _room_in(buffer)))
+
+    async def _receive(self, receive: Callable[[], T]) -> T:
         if self._receiving:
             raise trio.BusyResourceError("another task is receiving on this stream")
         self._receiving = True
@@ -130,14 +155,14 @@ class SocketStream(Stream):
                 since = perf_counter()  # if other tasks have work to do, they use the time up
                 await checkpoint()
                 self._check_open()
-                if (data := self._poller.poll(self.conduit, max_bytes, since)) is not None:
+                if (data := self._poller.poll(receive, since)) is not None:
                     return data
             else:
                 await wait_readable(self.conduit.sock)
             while True:
                 self._check_open()
                 try:
-                    return self.conduit.receive(max_bytes)
+                    return receive()
                 except BlockingIOError:
                     pass
                 await wait_readable(self.conduit.sock)

@@ -12,6 +12,7 @@ LENGTH_SIZE = 2
 OVERHEAD = LENGTH_SIZE + TAG_SIZE
 MAX_PAYLOAD = 65535 - TAG_SIZE
 MAX_RECORD = MAX_PAYLOAD + OVERHEAD
+NO_ROOM = memoryview(b"")
 REKEY_INTERVAL = 2**16  # records, so at most 4 GiB under one key
 
 
@@ -59,25 +60,28 @@ class Opener(_CipherState):
         super().__init__(key)
         self.ended = False
 
-    def open(self, received: memoryview) -> tuple[bytes, bytes]:
-        """Return the payload of the whole records in `received`, and the start of the next record."""
+    def open(self, received: memoryview, room: memoryview = NO_ROOM) -> tuple[int, bytes, bytes]:
+        """Decrypt the whole records in `received`: straight into `room`, as long as they fit.
+
+        Return how much of `room` is filled, the payload that follows, and the start of the next record.
+        """
         payloads: list[bytes] = []
-        offset, available = 0, len(received)
-        while (start := offset + LENGTH_SIZE) <= available:
+        filled, offset, available = 0, 0, len(received)
+        while not self.ended and (start := offset + LENGTH_SIZE) <= available:
             end = start + (received[offset] << 8 | received[offset + 1])
             if end > available:
                 break
-            nonce = self._next_nonce()
+            nonce, size, offset = self._next_nonce(), end - start - TAG_SIZE, end
             try:
-                payload = self._cipher.decrypt(nonce, received[start:end], None)
+                if 0 < size <= len(room) - filled and not payloads:
+                    self._cipher.decrypt_into(nonce, received[start:end], None, room[filled : filled + size])
+                    filled += size
+                else:
+                    payloads.append(self._cipher.decrypt(nonce, received[start:end], None))
             except InvalidTag:
                 raise ProtocolError("a record failed authentication: it was altered on the way") from None
-            if not payload:
-                self.ended = True
-                return b"".join(payloads), b""
-            payloads.append(payload)
-            offset = end
-        return b"".join(payloads), bytes(received[offset:])
+            self.ended = not size
+        return filled, b"".join(payloads), b"" if self.ended else bytes(received[offset:])
 
 
 class Ciphers(NamedTuple):

@@ -1,4 +1,5 @@
 import array
+import itertools
 import random
 from functools import partial
 
@@ -62,6 +63,30 @@ async def test_bytes_cross_both_ways(portable_router, method):
             assert stream.path.method == method
             assert stream.path.routers == (("hub",) if method == "relay" else ())
         await exchange(dialled, accepted, PAYLOAD)
+
+
+@pytest.mark.parametrize("kind", ["ordinary", "resumable", "bare"])
+async def test_buffers_of_any_size_can_be_received_into(router, kind):
+    async def send():
+        await dialled.send_all(PAYLOAD)
+        await dialled.send_eof()
+
+    sizes = itertools.cycle([1, 65_519, 100, 200_000, 65_518, 65_520, 7, 700_000, 70_000])
+    async with gridnet.open_factory("bob") as bob, gridnet.open_factory("alice") as alice:
+        listener = await bob.listen(encrypt=kind != "bare")
+        dialled, accepted = await stream_pair(
+            alice, listener, resume=kind == "resumable", encrypt=kind != "bare"
+        )
+        for useless in b"fixed", bytearray():
+            with pytest.raises(ValueError, match="writable, with room"):
+                await accepted.receive_into(useless)
+        received = bytearray()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(send)
+            while size := await accepted.receive_into(buffer := bytearray(next(sizes))):
+                received += buffer[:size] + await accepted.receive_some(next(sizes))
+        intact = received == PAYLOAD
+        assert intact
 
 
 async def test_any_buffer_can_be_sent(router):

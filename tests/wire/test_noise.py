@@ -36,7 +36,7 @@ def test_records_are_noise_transport_messages(we_initiate):
     sealer, opener, theirs = shake_hands(we_initiate)
     for payload in b"x", bytes(MAX_PAYLOAD):
         assert theirs.decrypt(sealer.seal(payload)[2:]) == payload
-        assert opener.open(as_record(theirs.encrypt(payload))) == (payload, b"")
+        assert opener.open(as_record(theirs.encrypt(payload))) == (0, payload, b"")
     batch = sealer.seal_into(memoryview(bytes(MAX_PAYLOAD) + b"tail"), memoryview(bytearray(2 * MAX_RECORD)))
     assert theirs.decrypt(bytes(batch[2:MAX_RECORD])) == bytes(MAX_PAYLOAD)
     assert theirs.decrypt(bytes(batch[MAX_RECORD + 2 :])) == b"tail"
@@ -50,7 +50,7 @@ def test_keys_are_replaced_as_the_specification_says():
     theirs.rekey_inbound_cipher()
     theirs.rekey_outbound_cipher()
     assert theirs.decrypt(sealer.seal(b"after")[2:]) == b"after"
-    assert opener.open(as_record(theirs.encrypt(b"after"))) == (b"after", b"")
+    assert opener.open(as_record(theirs.encrypt(b"after"))) == (0, b"after", b"")
 
 
 @pytest.mark.parametrize(("key", "prologue"), [(bytes(32), PROLOGUE), (KEY, b"another")])
@@ -60,21 +60,23 @@ def test_the_key_and_the_preamble_are_bound_into_the_handshake(key, prologue):
         HandshakeState(KEY, PROLOGUE, initiator=False).read_message(hello)
 
 
-@given(st.lists(st.binary(min_size=1, max_size=50), max_size=8), st.integers(1, 100))
-def test_records_may_arrive_in_any_pieces(payloads, piece):
+@given(st.lists(st.binary(min_size=1, max_size=50), max_size=8), st.integers(1, 100), st.integers(0, 100))
+def test_records_may_arrive_in_any_pieces_for_any_room(payloads, piece, room_size):
     sealer, opener = Sealer(KEY), Opener(KEY)
     wire = b"".join(map(sealer.seal, [*payloads, b""]))
     received = rest = b""
     for start in range(0, len(wire), piece):
         assert not opener.ended
-        payload, rest = opener.open(memoryview(rest + wire[start : start + piece]))
-        received += payload
+        room = memoryview(bytearray(room_size))
+        filled, payload, rest = opener.open(memoryview(rest + wire[start : start + piece]), room)
+        received += bytes(room[:filled]) + payload
     assert received == b"".join(payloads) and opener.ended
 
 
 @pytest.mark.parametrize("order", [[1], [0, 0], [0, 2]], ids=["dropped", "repeated", "cut short"])
-def test_records_out_of_order_are_refused(order):
+@pytest.mark.parametrize("room", [0, 10])
+def test_records_out_of_order_are_refused(order, room):
     sealer = Sealer(KEY)
     sealed = [sealer.seal(payload) for payload in (b"one", b"two", b"")]
     with pytest.raises(ProtocolError):
-        Opener(KEY).open(memoryview(b"".join(sealed[index] for index in order)))
+        Opener(KEY).open(memoryview(b"".join(sealed[index] for index in order)), memoryview(bytearray(room)))

@@ -88,6 +88,8 @@ class Rig:
         python = LIBP2P_PYTHON if interface.startswith("libp2p") else sys.executable
         if not Path(python).exists():
             raise RouteError("py-libp2p is not installed: tools/benchmark does that")
+        if interface.startswith("dask"):  # as Dask's nannies start their workers
+            env = {**(env or {}), "MALLOC_TRIM_THRESHOLD_": "65536"}
         command = [python, "-m", f"{__package__}.ends", interface, role, json.dumps(options)]
         return self.start(host, f"{interface}-{role}", command, env)
 
