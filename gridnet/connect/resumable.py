@@ -117,6 +117,7 @@ class ResumableStream(Stream):
         if not self._closed:
             self._closed = True
             self._ledger.ending |= clean and not self._torn and not self._mid_write
+            self._ledger.abandoned = not self._ledger.ending
             self._wake_all()
         self._linger()
 

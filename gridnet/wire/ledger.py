@@ -17,7 +17,7 @@ _HEADER = struct.Struct(">BQQ")
 
 
 class _Kind(IntEnum):
-    DATA = 0  # offset, size; the bytes follow
+    DATA = 0  # offset, size; the bytes follow. With none, it asks for an ACK
     END = 1  # offset
     ACK = 2  # how much has arrived, how much the application has read; also the heartbeat
     CLOSED = 3  # the other end wants nothing more
@@ -33,6 +33,7 @@ def _append(chunks: deque[bytes], data: bytes) -> None:
 class Ledger:
     def __init__(self) -> None:
         self.ending = False  # no more will be written
+        self.abandoned = False  # nor will it, but that is no clean end
         self.ended = False  # no more will arrive
         self.closed_by_peer = False
         self.acknowledged = 0
@@ -81,8 +82,8 @@ class Ledger:
             frames += _HEADER.pack(_Kind.DATA, self._sent, len(chunk)), chunk
             self._sent += len(chunk)
             size += len(chunk)
-        if self.ending and not self._unsent and not self._end_sent:
-            frames.append(_HEADER.pack(_Kind.END, self._sent, 0))
+        if (self.ending or self.abandoned) and not self._unsent and not self._end_sent:
+            frames.append(_HEADER.pack(_Kind.END if self.ending else _Kind.DATA, self._sent, 0))
             self._end_sent = True
         return b"".join(frames)
 
@@ -129,6 +130,7 @@ class Ledger:
         limit = self._arrived if self.ended else self._read + WINDOW
         if kind == _Kind.DATA and first <= self._arrived and first + second <= limit:
             self._frame_at, self._frame_end = first, first + second
+            self.owes_ack |= not second
         elif kind == _Kind.END and first == self._arrived:
             self.ended = self.owes_ack = True
         elif (

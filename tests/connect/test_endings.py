@@ -106,3 +106,24 @@ async def test_lost_signals_do_not_hold_up_the_relay(router, home, monkeypatch):
     monkeypatch.setattr(router._switch, "_route", lambda signal: None)
     async with two_nodes("reverse,splice,relay") as (alice, listener):
         assert (await stream_pair(alice, listener))[0].path.method == "relay"
+
+
+async def test_a_cancelled_factory_tells_its_resumable_streams_without_waiting_for_a_heartbeat(
+    router, monkeypatch
+):
+    monkeypatch.setattr(resumable, "HEARTBEAT_SECONDS", 3600)
+    async with gridnet.open_factory("bob") as bob:
+        listener = await bob.listen()
+        with trio.CancelScope() as scope:
+            async with gridnet.open_factory() as alice:
+                dialled, accepted = await stream_pair(alice, listener, resume=True)
+                await dialled.send_all(b"?")
+                assert await accepted.receive_some() == b"?"
+                await accepted.send_all(b"!")  # with the acknowledgement that every carrier starts with
+                assert await dialled.receive_some() == b"!"
+                await dialled.send_all(b"last")
+                scope.cancel()
+                await trio.lowlevel.checkpoint()
+        assert await accepted.receive_some() == b"last"
+        with trio.fail_after(20), pytest.raises(trio.BrokenResourceError, match="has closed it"):
+            await accepted.receive_some()
