@@ -14,6 +14,8 @@ from gridnet.transport.stream import Stream
 from gridnet.wire.ledger import MAX_CHUNK, Ledger
 
 HEARTBEAT_SECONDS = 1.0
+MOST_HEARTBEATS = 250  # a second, by all of a node's streams together
+_MISSED_BEATS = 3
 
 
 class _Turn:
@@ -37,7 +39,8 @@ class ResumableStream(Stream):
 
     def __init__(self, carrier: Stream, keeper: Keeper, give_up_after: float) -> None:
         self.peer, self.path = carrier.peer, carrier.path
-        self.heard = trio.current_time()
+        self.heard = self._spoke = trio.current_time()
+        self.patience = _MISSED_BEATS * HEARTBEAT_SECONDS  # a longer silence means that the carrier is lost
         self.carried = True
         self.carrier_changed = Changes()
         self._keeper = keeper
@@ -140,6 +143,7 @@ class ResumableStream(Stream):
                     with trio.CancelScope() as self._carrying:
                         if carrier := self._next_carrier:
                             self._next_carrier, self.path = None, carrier.path
+                            self.carrier_changed.announce()
                             await self._serve(carrier)
                         self.carried = False
                         self.carrier_changed.announce()
@@ -149,6 +153,7 @@ class ResumableStream(Stream):
                         )
         finally:
             self.fail("its socket factory was closed")
+            self._keeper.streams.discard(self)
             if self._next_carrier:
                 self._next_carrier.close(clean=False)
 
@@ -172,6 +177,7 @@ class ResumableStream(Stream):
                 acknowledged = ledger.acknowledged
                 more = await carrier.receive()
                 self.heard = max(self.heard, carrier.heard)
+                self._show_life()  # so the end that beats faster sets the pace
                 if self._closed:
                     if ledger.acknowledged > acknowledged:
                         self._linger()
@@ -205,11 +211,20 @@ class ResumableStream(Stream):
             self.fail("it is closed")
 
     async def _beat(self, carrying: trio.CancelScope) -> None:
+        """A crowd beats slower, or its heartbeats alone would make it miss them, and redial for ever."""
+        interval = HEARTBEAT_SECONDS
         while trio.current_time() - self.heard < self._give_up_after:
-            await trio.sleep(HEARTBEAT_SECONDS)
-            self._ledger.owes_ack = True
-            self._push()
+            affordable = min(len(self._keeper.streams) / MOST_HEARTBEATS, self._give_up_after / 4)
+            earlier, interval = interval, max(HEARTBEAT_SECONDS, affordable)
+            self.patience = _MISSED_BEATS * max(earlier, interval)
+            await trio.sleep(interval)
+            self._show_life()
         carrying.cancel()
+
+    def _show_life(self) -> None:
+        if (now := trio.current_time()) - self._spoke > HEARTBEAT_SECONDS / 2:
+            self._spoke, self._ledger.owes_ack = now, True
+            self._push()
 
     def _linger(self) -> None:
         if self._keeper.leaving or not self._ledger.ending:

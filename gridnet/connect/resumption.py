@@ -1,19 +1,18 @@
 """Finds resumable streams their next carrier. That is the dialler's job; the listener only waits."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import trio
 
 from gridnet.address import Method
 from gridnet.connect.node import Recent
-from gridnet.connect.resumable import HEARTBEAT_SECONDS, ResumableStream
+from gridnet.connect.resumable import ResumableStream
 from gridnet.errors import ConnectError, PortClosedError
 from gridnet.tasks import Backoff, open_service_nursery
 from gridnet.transport.keeper import Keeper
 from gridnet.transport.stream import Stream
-
-_SILENCE = 3 * HEARTBEAT_SECONDS
 
 Redial = Callable[[Sequence[Method]], Awaitable[Stream]]
 
@@ -70,7 +69,7 @@ async def _run_dialled(stream: ResumableStream, redial: Redial, methods: Sequenc
 async def _replace_when_lost(stream: ResumableStream, redial: Redial, methods: Sequence[Method]) -> None:
     backoff = Backoff(0.05, 2)
     while True:
-        while stream.carried and trio.current_time() < (quiet_until := stream.heard + _SILENCE):
+        while stream.carried and trio.current_time() < (quiet_until := stream.heard + stream.patience):
             with trio.move_on_at(quiet_until):
                 await stream.carrier_changed.wait()
         try:
@@ -86,11 +85,10 @@ async def _replace_when_lost(stream: ResumableStream, redial: Redial, methods: S
 async def _leave_relays(stream: ResumableStream, redial: Redial, unrelayed: Sequence[Method]) -> None:
     backoff = Backoff(2, 30)
     while True:
-        await backoff.wait()
-        if stream.path.method is not Method.RELAY:
+        while stream.path.method is not Method.RELAY:
             backoff.reset()
-            continue
-        try:
-            stream.switch_to(await redial(unrelayed))
-        except ConnectError:
-            continue
+            await stream.carrier_changed.wait()
+        await backoff.wait()
+        if stream.path.method is Method.RELAY:
+            with suppress(ConnectError):
+                stream.switch_to(await redial(unrelayed))

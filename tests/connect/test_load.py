@@ -8,6 +8,7 @@ import pytest
 import trio
 
 import gridnet
+from gridnet.connect import resumable
 from gridnet_router import open_router
 from tests.grid import check_echo, echo
 from tests.support import eventually, read_to_end, router_process, stream_pair, two_nodes
@@ -105,3 +106,15 @@ async def test_a_reply_follows_a_half_close(router, method):
         await dialled.send_eof()
         intact = await read_to_end(dialled) == b"again" * 2_000_000
         assert intact
+
+
+async def test_a_crowd_of_resumable_streams_beats_slower_and_still_answers_a_lone_one(router, monkeypatch):
+    monkeypatch.setattr(resumable, "MOST_HEARTBEATS", 1)
+    async with two_nodes() as (alice, listener), gridnet.open_factory() as carol:
+        crowd = [await stream_pair(alice, listener, resume=True) for _ in range(20)]
+        lone, its_end = await stream_pair(carol, listener, resume=True)
+        paths = [lone.path, *(dialled.path for dialled, _ in crowd)]
+        await trio.sleep(6)
+        assert trio.current_time() - crowd[-1][0].heard > 4
+        assert (lone.patience, its_end.patience) == (3, 63)
+        assert paths == [lone.path, *(dialled.path for dialled, _ in crowd)]

@@ -111,7 +111,7 @@ ROWS = {
         [("trio", AtMost(1 / 3), "ssl")],
         seconds=0.15,
     ),
-    "100": Row("100 streams", "MB/s", [*_CROWD, "libp2p"], partial(_crowd, 100), rounds=3),
+    "100": Row("100 streams", "MB/s", [*_CROWD, "libp2p"], partial(_crowd, 100), rounds=3, seconds=1.5),
     "5000": Row("5,000 streams", "MB/s", _CROWD, partial(_crowd, 5000), rounds=1),
     "dask": Row(
         "Dask frames of 64 MiB",
