@@ -120,7 +120,7 @@ class ResumableStream(Stream):
         if not self._closed:
             self._closed = True
             self._ledger.ending |= clean and not self._torn and not self._mid_write
-            self._ledger.abandoned = not self._ledger.ending
+            self._ledger.wants_ack = not self._ledger.ending  # an end is acknowledged unasked
             self._wake_all()
         self._linger()
 
@@ -174,10 +174,11 @@ class ResumableStream(Stream):
         ledger, more = self._ledger, True
         try:
             while more and not ledger.closed_by_peer:
-                acknowledged = ledger.acknowledged
+                acknowledged, arrived = ledger.acknowledged, ledger.arrived
                 more = await carrier.receive()
                 self.heard = max(self.heard, carrier.heard)
-                self._show_life()  # so the end that beats faster sets the pace
+                if ledger.arrived > arrived and self.heard - self._spoke > HEARTBEAT_SECONDS:
+                    self._speak()  # on a slow path, the sender's own heartbeats queue behind its data
                 if self._closed:
                     if ledger.acknowledged > acknowledged:
                         self._linger()
@@ -218,13 +219,13 @@ class ResumableStream(Stream):
             earlier, interval = interval, max(HEARTBEAT_SECONDS, affordable)
             self.patience = _MISSED_BEATS * max(earlier, interval)
             await trio.sleep(interval)
-            self._show_life()
+            self._ledger.wants_ack = True  # so the end that beats faster sets the pace
+            self._speak()
         carrying.cancel()
 
-    def _show_life(self) -> None:
-        if (now := trio.current_time()) - self._spoke > HEARTBEAT_SECONDS / 2:
-            self._spoke, self._ledger.owes_ack = now, True
-            self._push()
+    def _speak(self) -> None:
+        self._spoke, self._ledger.owes_ack = trio.current_time(), True
+        self._push()
 
     def _linger(self) -> None:
         if self._keeper.leaving or not self._ledger.ending:

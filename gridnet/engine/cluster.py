@@ -110,6 +110,7 @@ class Cluster(SchedulerPlugin):
         """The pool knows of a frozen or cut-off worker minutes before Dask would."""
         for server in [server for server in self.servers.values() if server.member == member]:
             await self.scheduler.remove_worker(server.address, stimulus_id="left-the-pool")
+        self._announce()
 
     def add_worker(self, scheduler: object, worker: str) -> None:
         identity = self.scheduler.workers[worker].extra

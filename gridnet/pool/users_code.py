@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from types import ModuleType
 
 import cloudpickle
 
@@ -17,7 +18,8 @@ def is_users(module: object) -> bool:
     if not isinstance(module, str):
         return False
     _examine_new_modules(len(sys.modules), *sys.path[:1])
-    return _beside_the_script.get(module.partition(".")[0], False)
+    package = module.partition(".")[0]
+    return _beside_the_script.get(package) or package in cloudpickle.list_registry_pickle_by_value()
 
 
 @contextmanager
@@ -27,11 +29,12 @@ def by_value(module: str) -> Iterator[None]:
         if module not in sys.modules or module in cloudpickle.list_registry_pickle_by_value():
             yield
             return
-        cloudpickle.register_pickle_by_value(sys.modules[module])
+        namesake = ModuleType(module)  # only the name counts, and IPython's `__main__` may be no module
+        cloudpickle.register_pickle_by_value(namesake)
         try:
             yield
         finally:
-            cloudpickle.unregister_pickle_by_value(sys.modules[module])
+            cloudpickle.unregister_pickle_by_value(namesake)
 
 
 @lru_cache(maxsize=1)

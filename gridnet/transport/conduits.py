@@ -145,7 +145,7 @@ class SecureConduit(Conduit):
             try:
                 opened = self._opener.open(buffer[: kept + received], room)
             except ProtocolError as error:
-                self._failure = str(error)
+                self._failure, self.drained = str(error), False
                 self.tear()
                 raise
             filled, self._payload, self._partial_record = opened

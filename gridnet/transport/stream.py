@@ -41,9 +41,9 @@ class Stream(trio.abc.HalfCloseableStream):
 
     async def receive_into(self, buffer: bytearray | memoryview) -> int:
         """Like `receive_some`, but into `buffer`. Returns the number of bytes, which is 0 at a clean end."""
-        room = _room_in(buffer)
-        data = await self.receive_some(len(room))
-        room[: len(data)] = data
+        with _room_in(buffer) as room:
+            data = await self.receive_some(len(room))
+            room[: len(data)] = data
         return len(data)
 
     @abstractmethod
@@ -140,7 +140,8 @@ class SocketStream(Stream):
         return await self._receive(partial(self.conduit.receive, max_bytes))
 
     async def receive_into(self, buffer: bytearray | memoryview) -> int:
-        return await self._receive(partial(self.conduit.receive_into, _room_in(buffer)))
+        with _room_in(buffer) as room:
+            return await self._receive(partial(self.conduit.receive_into, room))
 
     async def _receive(self, receive: Callable[[], T]) -> T:
         if self._receiving:

@@ -33,9 +33,9 @@ def _append(chunks: deque[bytes], data: bytes) -> None:
 class Ledger:
     def __init__(self) -> None:
         self.ending = False  # no more will be written
-        self.abandoned = False  # nor will it, but that is no clean end
         self.ended = False  # no more will arrive
         self.closed_by_peer = False
+        self.wants_ack = False  # of all that is written
         self.acknowledged = 0
         self._unsent: deque[bytes] = deque()
         self._unacknowledged: deque[bytes] = deque()
@@ -43,7 +43,7 @@ class Ledger:
         self._end_sent = False
         self._unread: deque[bytes] = deque()
         self._taken = 0  # of the first unread chunk
-        self._arrived = self._read = self._reported = 0
+        self.arrived = self._read = self._reported = 0
         self.rewind()
 
     def rewind(self) -> None:
@@ -73,8 +73,8 @@ class Ledger:
         """What to put on the carrier now, if anything."""
         frames = []
         if self.owes_ack:
-            frames.append(_HEADER.pack(_Kind.ACK, self._arrived + self.ended, self._read))
-            self.owes_ack, self._reported = False, self._arrived + self._read
+            frames.append(_HEADER.pack(_Kind.ACK, self.arrived + self.ended, self._read))
+            self.owes_ack, self._reported = False, self.arrived + self._read
         size = 0
         while self._unsent and size < MAX_CHUNK // 4:
             chunk = self._unsent.popleft()
@@ -82,8 +82,11 @@ class Ledger:
             frames += _HEADER.pack(_Kind.DATA, self._sent, len(chunk)), chunk
             self._sent += len(chunk)
             size += len(chunk)
-        if (self.ending or self.abandoned) and not self._unsent and not self._end_sent:
-            frames.append(_HEADER.pack(_Kind.END if self.ending else _Kind.DATA, self._sent, 0))
+        if self.wants_ack and not self._unsent:
+            frames.append(_HEADER.pack(_Kind.DATA, self._sent, 0))
+            self.wants_ack = False
+        if self.ending and not self._unsent and not self._end_sent:
+            frames.append(_HEADER.pack(_Kind.END, self._sent, 0))
             self._end_sent = True
         return b"".join(frames)
 
@@ -110,9 +113,9 @@ class Ledger:
         while position < len(data):
             if self._frame_at < self._frame_end:
                 size = min(self._frame_end - self._frame_at, len(data) - position)
-                if (repeated := self._arrived - self._frame_at) < size:
+                if (repeated := self.arrived - self._frame_at) < size:
                     _append(self._unread, data[position + repeated : position + size])
-                    self._arrived += size - repeated
+                    self.arrived += size - repeated
                 self._frame_at += size
             else:
                 size = _HEADER.size - len(self._header)
@@ -124,14 +127,14 @@ class Ledger:
         self._note_progress()
 
     def _note_progress(self) -> None:
-        self.owes_ack |= self._arrived + self._read - self._reported >= _ACKNOWLEDGE_EVERY
+        self.owes_ack |= self.arrived + self._read - self._reported >= _ACKNOWLEDGE_EVERY
 
     def _take_header(self, kind: int, first: int, second: int) -> None:
-        limit = self._arrived if self.ended else self._read + WINDOW
-        if kind == _Kind.DATA and first <= self._arrived and first + second <= limit:
+        limit = self.arrived if self.ended else self._read + WINDOW
+        if kind == _Kind.DATA and first <= self.arrived and first + second <= limit:
             self._frame_at, self._frame_end = first, first + second
             self.owes_ack |= not second
-        elif kind == _Kind.END and first == self._arrived:
+        elif kind == _Kind.END and first == self.arrived:
             self.ended = self.owes_ack = True
         elif (
             kind == _Kind.ACK and second <= min(first, self._written) and first <= self._written + self.ending

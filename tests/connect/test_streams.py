@@ -1,5 +1,6 @@
 import array
 import itertools
+import mmap
 import random
 from functools import partial
 
@@ -80,6 +81,8 @@ async def test_buffers_of_any_size_can_be_received_into(router, kind):
         for useless in b"fixed", bytearray():
             with pytest.raises(ValueError, match="writable, with room"):
                 await accepted.receive_into(useless)
+        with trio.move_on_after(0.01), mmap.mmap(-1, 100) as memory:  # it can't be closed while in use
+            await accepted.receive_into(memory)
         received = bytearray()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(send)

@@ -66,6 +66,14 @@ def test_all_that_a_module_beside_the_script_defines_travels_and_other_pickles_s
     assert (result.stdout, result.stderr) == ("True True True\n", "")
 
 
+def test_a_main_module_that_is_no_module_as_in_an_embedded_ipython():
+    script = (
+        "import sys, types\nfrom gridnet import steal\ndef seven(): return 7\n"
+        "sys.modules['__main__'] = types.SimpleNamespace(**globals())\nprint(steal.run(seven, workers=1))"
+    )
+    assert python("-c", script).stdout == "7\n"
+
+
 def test_a_script_may_cache_a_recursive_function():
     script = (
         "import functools\nfrom gridnet import steal\n@functools.cache\n"
