@@ -18,6 +18,7 @@ import gridnet
 from gridnet.lab import Lab, caller
 from gridnet.tasks import open_service_nursery
 from gridnet_router import open_router
+from tools.benchmarks.scorecard import isolate
 from tools.benchmarks.targets import markdown_table
 
 NEAR, FAR = "127.0.0.1:1001", "127.0.0.1:1002"
@@ -174,6 +175,7 @@ def main():
         "--warm-up", type=int, default=25_000, help="these fill the bounded caches first"
     )
     arguments = command_line.parse_args()
+    isolate()
     with tempfile.TemporaryDirectory() as os.environ["GRIDNET_HOME"], Lab() as lab:
         endings, before, after = soak(lab, arguments.connections, arguments.warm_up)
     print(f"{endings['completed']:,} completed; the rest were cut short while")

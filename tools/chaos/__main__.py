@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gridnet import Method
 from gridnet.lab import Lab
+from tools.benchmarks.scorecard import isolate
 from tools.chaos.run import run
 
 FAILOVER_TARGET = 2
@@ -50,6 +51,7 @@ if __name__ == "__main__":
     parser.add_argument("--queens", type=int, default=16, choices=range(8, 19), help="the board's size")
     parser.add_argument("--failovers", type=int, default=9, help="deaths of each kind to time, afterwards")
     options = parser.parse_args()
+    isolate()
     folder = Path(tempfile.mkdtemp(prefix="gridnet-chaos-"))
     print(f"Seed {options.seed}. Logs are in {folder}, and stay there after a miss.", flush=True)
     with Lab() as lab:
