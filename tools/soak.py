@@ -156,9 +156,8 @@ def soak(lab, connections, warm_up):
     def is_idle(name, census):
         return census._replace(blocks=0).is_back_at(unused[name])
 
-    ask(
-        processes["dialling nodes"], "call", warm_up, 0.9
-    )  # a node remembers its last 10,000 resumable streams
+    # Mostly resumable, as a node remembers its last 10,000 of those.
+    ask(processes["dialling nodes"], "call", warm_up, 0.9)
     warm = census_when(processes, is_idle)
     before = {
         name: warm[name]._replace(descriptors=new.descriptors, tasks=new.tasks)
